@@ -1,8 +1,10 @@
 """`merge` holds the newest version of each key, and each parent's present rows."""
 
+import pytest
+
 from tests.support.api import Reply, records, refused
 
-from .support import PAGED, WATERMARK, at, days, ids
+from .support import PAGED, WATERMARK, at, days, ids, only
 
 BACKFILL = {**WATERMARK, "interval": days(1, 2)["interval"]}
 PARENT = {"name": "p", "path": "parents", "key": "id"}
@@ -175,3 +177,21 @@ def test_another_watermark_column_is_not_compared_with_the_old_one(target):
     by_seen = {**WATERMARK, "window": {**WATERMARK["window"], "column": "seen"}}
     target.load([{"id": 1, "at": at(9), "seen": at(2), "v": "new"}], "merge", **by_seen)
     assert target.column("v") == ["new"]
+
+
+@pytest.mark.parametrize("mode", ["merge", "history"])
+@pytest.mark.parametrize("is_adopted", [False, True])
+@only("disk")
+def test_keys_that_csv_guards_as_formulas_stay_apart_and_are_found_again(target, mode, is_adopted):
+    def load(value, *keys):
+        summary = target.load([{"=id": key, "v": value} for key in keys], mode, to, key="=id")
+        return summary.inserted, summary.updated
+
+    to = {"format": "csv", "adopt": is_adopted}
+    assert load("a", "=1", "'=1", "''=1", "-abc", "'a", "'-5") == (6, 0)
+    if is_adopted:
+        target.lake.delete("_restingest")
+    assert [load("b", "=1", "'a", "'-5"), load("c", "'=1")] == [(0, 3), (0, 1)]
+    rows = [row for row in target.lake.rows("t", "csv") if not row.get("_restingest_valid_to")]
+    expected = {"'=1": "b", "''=1": "c", "'''=1": "a", "'-abc": "a", "'a": "b", "'-5": "b"}
+    assert sorted((row["'=id"], row["v"]) for row in rows) == sorted(expected.items())

@@ -17,11 +17,11 @@ from ...tables.column_types import NULL, TEXT, ColumnType, largest_magnitude
 from ...tables.inference import to_chunk
 from ...tables.staging import Chunk
 from ..adoption import ANY_FLOAT
-from .manifest import FileColumn
+from .manifest import FileColumn, Style
 from .schema import widen_by_name
 from .volume import Volume
 from .writers import parquet
-from .writers.text import DELIMITERS
+from .writers.text import DELIMITERS, unescape_formulas
 
 Chunks = dict[str, Chunk]
 """Some rows, by column name."""
@@ -33,18 +33,24 @@ _CSV_BLOCK_BYTES = 4 * 2**20
 class ForeignFile:
     """A file to adopt. It is read twice: for its columns now, and for its rows once the table's columns are settled."""
 
-    def __init__(self, volume: Volume, name: str) -> None:
+    def __init__(self, volume: Volume, name: str, style: Style) -> None:
         self._volume, self._name, self.rows = volume, name, 0
+        self._is_escaped = style.escape_formulas and style.format in DELIMITERS
         self.columns: list[FileColumn] = []
         try:
-            for chunks in _read(volume, name):
+            for chunks in self._chunks():
                 self.columns = widen_by_name(self.columns, (FileColumn(n, kind) for n, (_, kind) in chunks.items()))
                 self.rows += _as_batch(chunks).num_rows
         except DataError as error:
             raise LoadError(f"cannot adopt {volume.url}/{name}: {error}. Convert the file, or move it away") from None
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return map(_as_batch, _read(self._volume, self._name))
+        return map(_as_batch, self._chunks())
+
+    def _chunks(self) -> Iterator[Chunks]:
+        """`'=1` is what the rewrite makes of `=1`, so that is its value, and the key that it has to match."""
+        chunks = _read(self._volume, self._name)
+        return map(_unescaped, chunks) if self._is_escaped else chunks
 
 
 def has_rows(volume: Volume, name: str) -> bool:
@@ -72,6 +78,12 @@ def _read(volume: Volume, name: str) -> Iterator[Chunks]:
 
 def _as_batch(chunks: Chunks) -> pa.RecordBatch:
     return pa.record_batch({name: array for name, (array, _) in chunks.items()})
+
+
+def _unescaped(chunks: Chunks) -> Chunks:
+    names = _checked(unescape_formulas(pa.array(list(chunks), pa.string())).to_pylist())
+    cells = ((unescape_formulas(array) if kind == TEXT else array, kind) for array, kind in chunks.values())
+    return dict(zip(names, cells, strict=True))
 
 
 def _parquet(file: IO[bytes]) -> Iterator[Chunks]:

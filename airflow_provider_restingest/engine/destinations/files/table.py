@@ -79,7 +79,7 @@ class FileTable(DraftedTable):
     @cached_property
     def _adopted(self) -> list[ForeignFile]:
         self.check(clears=False)
-        return [ForeignFile(self.folder.volume, f"{self.folder.name}/{name}") for name in self._foreign]
+        return [ForeignFile(self.folder.volume, f"{self.folder.name}/{name}", self._style) for name in self._foreign]
 
     @cached_property
     def _readable(self) -> list[ForeignFile]:

@@ -16,8 +16,9 @@ from ..schema import FileSchema
 DELIMITERS = {"csv": ",", "tsv": "\t"}
 _CELLS_AT_ONCE = 100_000
 _NAME_BYTES_AT_ONCE = 4 << 20
-_FORMULA = r"(?s)^\s*(?:[=+-].|@.*[(|])"
-_NUMBER_OR_PHONE = r"^\s*[+-][\d\s().,/-]*(?:[eE][+-]?\d+|%)?$"
+# Text that already has quotes before a formula gets one more, so that `=1` and `'=1` stay distinct.
+_FORMULA = r"(?s)^'*\s*(?:[=+-].|@.*[(|])"
+_NUMBER_OR_PHONE = r"^'*\s*[+-][\d\s().,/-]*(?:[eE][+-]?\d+|%)?$"
 
 
 def write_delimited(file: IO[bytes], schema: FileSchema, batches: Iterable[pa.RecordBatch]) -> int:
@@ -79,11 +80,21 @@ def _as_json(array: pa.Array, kind: str) -> pa.Array:
 
 
 def _escape_formulas(text: pa.Array) -> tuple[pa.Array, int]:
-    suspect = pc.match_substring_regex(text, _FORMULA)
-    if not suspect.true_count:
+    is_formula = _is_formula(text)
+    if not is_formula.true_count:
         return text, 0
-    is_formula = pc.and_not(suspect, pc.match_substring_regex(text, _NUMBER_OR_PHONE))
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text), is_formula.true_count
+
+
+def unescape_formulas(text: pa.Array) -> pa.Array:
+    """The values that were written as this text."""
+    is_escaped = pc.and_(_is_formula(text), pc.starts_with(text, "'"))
+    return pc.if_else(is_escaped, pc.utf8_slice_codeunits(text, 1), text) if is_escaped.true_count else text
+
+
+def _is_formula(text: pa.Array) -> pa.Array:
+    suspect = pc.match_substring_regex(text, _FORMULA)
+    return pc.and_not(suspect, pc.match_substring_regex(text, _NUMBER_OR_PHONE)) if suspect.true_count else suspect
 
 
 def _quote(text: pa.Array, delimiter: str) -> pa.Array:

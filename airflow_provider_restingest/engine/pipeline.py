@@ -13,7 +13,7 @@ from dataclasses import astuple, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from .common.errors import LoadError, Postponed, RestIngestError, SyncExpired
+from .common.errors import LoadError, Overtaken, Postponed, RestIngestError, SyncExpired
 from .common.summary import Summary
 from .config.destinations import Destination, Mode
 from .config.endpoint import Endpoint
@@ -196,8 +196,8 @@ class Pipeline:
         endpoint, for_children = state.assignment.endpoint, StagedParents(state.assignment.children)
 
         def load(extracted: Extracted, plan: Plan) -> None:
-            committed = self.load(extracted, plan, state.updates([each for each, _ in extracted], [plan]))
-            for_children.add(extracted[-1][1].table(endpoint.name), committed.gone.get(endpoint.name))
+            self.load(extracted, plan, state.updates([each for each, _ in extracted], [plan]))
+            for_children.add(extracted[-1][1].table(endpoint.name))
 
         *missed, own = plans
         if own.is_window_of_refresh(endpoint):
@@ -236,7 +236,7 @@ class Pipeline:
         error.at(f"the missed window {missed.span.start.isoformat()} to {missed.span.end.isoformat()} stays owed")
         failure = self.clients.own.redactor.redact(str(error))
         log.warning("%s", failure)
-        self._failure = self._failure or error
+        self._failure = error if isinstance(error, Overtaken) else self._failure or error
         return replace(own, caught_up=min(own.caught_up, missed.caught_up), failure=own.failure or failure)
 
     def _refresh_windows(
@@ -260,7 +260,7 @@ class Pipeline:
                 self.load(extracted, plan, state.updates([each for each, _ in extracted], loaded))
             return windows.whole
 
-    def load(self, extracted: Extracted, plan: Plan, updates: planner.StateUpdates) -> planner.Committed:
+    def load(self, extracted: Extracted, plan: Plan, updates: planner.StateUpdates) -> None:
         """Commit a chain's tables together, and the new states with them."""
         loads: list[TableLoad] = []
         for endpoint, staged in extracted:
@@ -277,7 +277,6 @@ class Pipeline:
             self._counts[table] += counts
         self.loads |= {table: load.after(self.loads.get(table)) for table, load in committed.loads.items()}
         self.reader.uncommitted.note_committed(staged for _, staged in extracted)
-        return committed
 
     def close(self, endpoint: Endpoint, plan: Plan) -> Summary:
         """Finish the summary of a load, and log it. A missed window that has failed is raised only now."""
@@ -320,4 +319,5 @@ class Pipeline:
         now = now or JobTimes(self.store.staging, self.run).held([endpoint, *self.run.descendants])
         with starting_over_on_bad_rows(workspace):
             yield workspace, now or datetime.now(UTC)
-        workspace.clean_up(is_window_owed=self._failure is not None)
+        # An overtaken window is owed too, but has no use for its jobs.
+        workspace.clean_up(is_window_owed=self._failure is not None and not isinstance(self._failure, Overtaken))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context, XComArg
 
-from ..engine.common.errors import ConfigError, Postponed, RestIngestError
+from ..engine.common.errors import ConfigError, Overtaken, Postponed, RestIngestError
 from ..engine.common.summary import Summary
 from ..engine.config.endpoint import Endpoint
 from ..engine.config.row_sources import SqlQuery
@@ -98,8 +98,10 @@ class RestCallOperator(LoadingOperator):
                     if not made.count:
                         guard.lift()
                     raise
-        except RestIngestError:
+        except RestIngestError as error:
             guard.lift()
+            if notes and isinstance(error, Overtaken):
+                notes.clear()
             raise
         guard.lift()
         if notes:

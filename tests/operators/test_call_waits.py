@@ -10,6 +10,7 @@ from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException
 
 from airflow_provider_restingest import RestCallOperator
+from airflow_provider_restingest.engine.common.errors import Overtaken
 from airflow_provider_restingest.engine.pipeline import Pipeline
 from tests.engine.extract.test_jobs import Reports, job
 from tests.support.api import Reply, records
@@ -126,6 +127,21 @@ def test_jobs_outlast_a_killed_try_but_not_the_tasks_success(serve, monkeypatch)
         task.try_number += 1
         task.finish()
         assert (len(reports.created), task.state) == (jobs, {})
+
+
+def test_the_retry_of_an_overtaken_call_starts_a_new_job(serve, monkeypatch):
+    def overtaken(*_):
+        raise Overtaken("a later run has overtaken this one", transient=True)
+
+    api = serve(reports := Reports(polls=1))
+    to = {"type": "files", "url": str(api.folder), "mode": "merge"}
+    task = Task(api, {"method": "GET", "body": None, "key": "id", **job()}, to=to)
+    with monkeypatch.context() as patch, pytest.raises(Overtaken):
+        patch.setattr(Pipeline, "load", overtaken)
+        task.start()
+    task.try_number += 1
+    task.finish()
+    assert len(reports.created) == 2
 
 
 def test_the_pages_of_a_post_are_not_asked_for_again_when_rows_move(serve):

@@ -93,6 +93,10 @@ class DataError(RestIngestError):
     """The rows cannot be made into a table without changing them."""
 
 
+class Overtaken(DataError):
+    """The rows are too old to be loaded, as later runs may have found some to be gone. A retry has to ask anew."""
+
+
 class LoadError(RestIngestError):
     """The destination refused the load, or the load would lose rows."""
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from ..common.errors import DataError, LoadError, PaginationError
+from ..common.errors import DataError, LoadError, Overtaken, PaginationError
 from ..common.json_values import as_text, decode
 from ..config.paginators import PageRequest
 from ..config.windows import Span
@@ -89,8 +89,11 @@ def starting_over_on_bad_rows(workspace: Workspace) -> Iterator[None]:
     """After these errors the saved pages are in doubt themselves, and a try that kept them would fail again."""
     try:
         yield
-    except (DataError, PaginationError):
+    except (DataError, PaginationError) as error:
         workspace.delete()
+        if isinstance(error, Overtaken):  # an export's rows are as old as its job
+            workspace.jobs.delete()
+            workspace.for_missed_windows.jobs.delete()
         raise
 
 

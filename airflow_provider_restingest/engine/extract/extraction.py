@@ -31,6 +31,7 @@ from ..tables.builder import TableBuilder
 from ..tables.columns import added_id
 from ..tables.inference import to_chunk
 from ..tables.staged_data import IDENTITIES, StagedData
+from ..tables.versions import version_at
 from .calls import Call, ResumedCalls
 from .checkpoints import Checkpoint, Checkpointer
 from .job_notes import JobNotes, StagedJobNotes
@@ -280,7 +281,10 @@ class Extraction:
         is_whole = self._endpoint.name in self._plan.refreshed or any(walk.is_redone for walk in walks)
         if self._endpoint.brings_only_changes and self._by_key and not is_whole:
             return
-        if event.group in self._resumed_groups:
+        if self._walks.only_grows:  # a retry keeps its `{now}`, and so shows nothing of later rows
+            sent = version_at(self._plan.now)
+            self._staged.note_sent(sent)
+        elif event.group in self._resumed_groups:
             sent = self._staged.sent  # no later than its own first request, which an earlier try sent
         else:
             sent = walks[0].first_sent if walks else time.time_ns() // 1000

@@ -15,7 +15,6 @@ from ..common.duplicates import DuplicateFilter, digest
 from ..common.errors import ConfigError, DataError, LoadError
 from ..common.fields import look_up
 from ..common.json_values import decode, encode
-from ..common.masks import Mask, from_mask
 from ..common.places import MISSING
 from ..common.runs import batched
 from ..common.temp_files import SpillFile, temp_database, temp_file_errors
@@ -143,8 +142,8 @@ class Parents:
         records = (dict(row) if isinstance(row, Mapping) else {"value": row} for row in rows)
         self._insert((self._read(record, self._values), self._read(record, self._columns)) for record in records)
 
-    def add_table(self, table: StagedTable, left_out: Mask | None = None) -> None:
-        """The rows of a staged table, but for those that only say that a key is gone, or have a 1 in `left_out`."""
+    def add_table(self, table: StagedTable) -> None:
+        """The rows of a staged table, but for those that only say that a key is gone."""
         if all(batch[0].true_count == len(batch) for batch in table.batches({GONE: pa.bool_()})):
             return
         kinds = table.columns
@@ -153,14 +152,9 @@ class Parents:
         for name in needed:
             if name not in ids:
                 raise self._lacks(name, ids)
-        start = 0
         # As text, which spells each number as the API did.
         for whole in table.batches({**{ids[name]: pa.string() for name in needed}, GONE: pa.bool_()}):
-            is_gone = whole[GONE].fill_null(False)
-            if left_out:
-                is_gone = pc.or_(is_gone, from_mask(left_out[start : start + len(whole)]))
-            start += len(whole)
-            batch = whole.filter(pc.invert(is_gone)).drop_columns(GONE)
+            batch = whole.filter(pc.invert(whole[GONE].fill_null(False))).drop_columns(GONE)
             columns = [
                 [text and decode(text) for text in texts] if kinds[ids[name]].kind in _SPELLED_AS_JSON else texts
                 for name, texts in zip(needed, batch.to_pydict().values(), strict=True)
@@ -203,9 +197,9 @@ class StagedParents:
         self._parents = [Parents(child) for child in children]
         self._planned = [PlannedParents() for _ in children]
 
-    def add(self, rows: StagedTable, left_out: Mask | None = None) -> None:
+    def add(self, rows: StagedTable) -> None:
         for parents in self._parents:
-            parents.add_table(rows, left_out)
+            parents.add_table(rows)
 
     def end(self, plan: Plan) -> None:
         """The rows that were added since the last call belong to this plan."""

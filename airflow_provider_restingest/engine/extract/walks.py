@@ -11,6 +11,7 @@ from typing import Any
 
 from ..common.duplicates import DuplicateFilter
 from ..common.errors import ConfigError, PaginationError, ResponseError, RestIngestError, SyncExpired
+from ..common.times import EPOCH
 from ..common.wording import counted
 from ..config.destinations import Mode
 from ..config.endpoint import Endpoint
@@ -18,6 +19,7 @@ from ..config.modes import goes_by_key
 from ..config.placeholders import Values
 from ..config.windows import Bookmark, Span, number_to_send
 from ..http.client import Client
+from ..incremental.open_ended import only_grows
 from ..incremental.plan import Plan
 from ..incremental.walk_rules import walk_rules_of
 from ..paging.checks import Identify
@@ -99,6 +101,7 @@ class Walks:
         self._jobs, self._jobs_for_each_group = jobs, jobs_for_each_group
         self._shared_keys = _SHARED_KEYS.get(mode, "keep")
         self._values = Values(plan.now, endpoint.timezone)
+        self.only_grows = only_grows(endpoint)
         self._plan, self._cap = plan, cap_of(endpoint)
         if self._cap and call:
             raise ConfigError("max_rows would send a call again for each half of its window. Use `step`")
@@ -240,12 +243,13 @@ class Walks:
         return Split([replace(partition, parent=replace(partition.parent, bookmark=None), is_redone=True)])
 
     def first_requests(self, parent: Parent, rows: Any) -> list[Any]:
-        """What each of a parent's walks asks for."""
+        """What each of a parent's walks asks for. A `{now}` that leaves out no earlier row has no say in that."""
         asked = []
         for span, filters in self._walks(parent):
             values = replace(self._values, span=span, parent=parent.values, rows=rows)
-            asked.append(self._asked_for.plain(values, {used.place: value for used, value in self._filters[filters]}))
-            asked += self._jobs.first_requests(values) if self._jobs else []
+            sent = replace(values, now=EPOCH) if self.only_grows else values
+            asked.append(self._asked_for.plain(sent, {used.place: value for used, value in self._filters[filters]}))
+            asked += self._jobs.first_requests(sent) if self._jobs else []
             # Rows whose key holds another time are not missing from this reply.
             if dated := self._endpoint.dated_key_constants:
                 asked.append(replace(values, span=span or self._span).fill_value(dated, keeps_null=True))

@@ -27,6 +27,10 @@ _SIDE_WORD = re.compile(
     r"(?:date|time)?",
     re.IGNORECASE,
 )
+# A date and what joins it to the next, as in `2020-01-01/` or `20200101..`. Eight other digits are more likely an id.
+_RANGE_START = re.compile(
+    r"\b(?:\d{4}-\d\d-\d\d|(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(?:T[\d:.+-]+Z?)?(?:/|,|\.\.|--| to )$", re.IGNORECASE
+)
 _XML_TAG = re.compile(r"</?([\w:.-]+)[^<>]*>")
 
 
@@ -38,6 +42,8 @@ class _Time:
     named: Side | None
     """What the words before it say that it is."""
     text: str
+    follows_date: bool
+    """Whether it is the second half of a range, as in `2020-01-01/{now}`."""
 
     @property
     def base(self) -> str | None:
@@ -58,9 +64,13 @@ class _Time:
         return is_past and _is_to_the_second(self.expression)
 
     @property
+    def is_end(self) -> bool:
+        return self.named == "end" or (self.follows_date and self.named is None)
+
+    @property
     def leaves_out_older_rows(self) -> bool:
         """A start does, and so does a time that names one period, such as a day."""
-        if self.named == "end":
+        if self.is_end:
             return False
         return self.is_start or self.expression is None or not _is_to_the_second(self.expression)
 
@@ -90,6 +100,20 @@ def is_open_ended(endpoint: Endpoint, *, is_dated: bool) -> bool | None:
 def clock_filters(endpoint: Endpoint) -> list[str]:
     """The placeholders, such as `now-7d`, by which the request leaves out more rows as time passes."""
     return [time.expression for time in _filtering_times(endpoint) if time.expression and time.base == "now"]
+
+
+def only_grows(endpoint: Endpoint) -> bool:
+    """Whether the request holds `{now}`, and yet asks each time for all the rows that it did before.
+
+    That is sure where it ends a range with a fixed start. Otherwise it may name a snapshot, or the API may count back
+    from it, and only `deleted="absent"` says that such earlier rows are not to be kept.
+    """
+    times = list(_times_in(_request_parts(endpoint)))
+    moving = [time for time in times if time.expression]
+    if not moving or any(time.base != "now" or time.leaves_out_older_rows for time in moving):
+        return False
+    has_fixed_start = any(time.is_start or time.follows_date for time in times)
+    return endpoint.deleted == "absent" or (has_fixed_start and all(time.is_end for time in moving))
 
 
 def dates_in(parts: list[Any]) -> tuple[str, ...]:
@@ -134,11 +158,12 @@ def _request_parts(endpoint: Endpoint) -> list[Any]:
 
 def _times_in(parts: list[Any]) -> Iterator[_Time]:
     for name, text in _named_texts(parts, ""):
-        position = 0
+        start = position = 0
         for found in _TIME.finditer(text):
             before = _last_name(text[position : found.start()])
-            yield _Time(found[1], _side_of(before if position else f"{name} {before}"), found[0])
-            position = found.end()
+            named = _side_of(before if position else f"{name} {before}")
+            yield _Time(found[1], named, found[0], _RANGE_START.search(text, start, found.start()) is not None)
+            start, position = found.span()
 
 
 def _named_texts(value: Any, name: str) -> Iterator[tuple[str, str]]:

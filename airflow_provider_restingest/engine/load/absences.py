@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -31,13 +32,23 @@ class Absences:
     """One table's list. An entry stands for the values of some columns, such as a key or a parent's request."""
 
     def __init__(self, store: Store, table: str, states: Mapping[str, State], ledger: Ledger, now: int) -> None:
-        self._store, self._key, self._ledger, self._now = store, StateKey(table, ABSENCES), ledger, now
-        readable(states.get(ABSENCES), self._key, FORMAT_VERSION)
-        self._new = self._withdrawn = RowSet.collect(_TIMED)
+        self._store, self.key, self._ledger, self._now = store, StateKey(table, ABSENCES), ledger, now
+        readable(states.get(ABSENCES), self.key, FORMAT_VERSION)
+        self._new = self._withdrawn = self._taken_over = RowSet.collect(_TIMED)
+
+    def take_over(self, held: "HeldAbsences") -> None:
+        """Call at a child's first load."""
+        if held._ledger.absent_at:
+            self._taken_over = held._stored()
+            self._ledger.absent_at = max(self._ledger.absent_at, held._ledger.absent_at)
+            self.forget(held._ledger.forgotten_at)
 
     def add(self, rows: RowSet, kind: str) -> None:
         """As of each row's SENT, nothing has these values in the row's other columns but what is stored."""
         self._new = self._new.followed_by(_named(rows, kind))
+
+    def add_deleted_parents(self, keys: RowSet) -> None:
+        self.add(keys.with_value(SENT, HIDDEN_TYPES[SENT], self._now), DELETED_PARENT)
 
     def withdraw(self, rows: RowSet, kind: str) -> None:
         """Take the entries with these values off the list, as what they stand for is there again."""
@@ -62,11 +73,11 @@ class Absences:
         return named.sent_before(stored.where(stored.mask(lambda batch: pc.less(batch[SENT], self._now))), [PARTITION])
 
     def change(self) -> StateChange | None:
-        ledger, new = self._ledger, self._new
+        ledger, ended = self._ledger, self._withdrawn.select(_NAMES)
+        new = self._taken_over.without(ended).followed_by(self._new)
         new = new.where(new.mask(lambda batch: pc.is_valid(batch[SENT])))
-        ended = self._withdrawn.select(_NAMES)
         if not new:
-            return StateChange({"version": FORMAT_VERSION}, ended.select(PARTITION_STATES)) if ended else None
+            return StateChange(self._state(), ended.select(PARTITION_STATES)) if ended else None
         new = new.where(new.newest(_NAMES))
         times = [pc.min_max(batch[SENT]).as_py() for batch in new.batches()]
         if self.may_outdate(min(each["min"] for each in times)):
@@ -79,14 +90,43 @@ class Absences:
             ended = ended.followed_by(old.without(ended))
             self.forget(last_sent(old.without(new.select(_NAMES))))
         # Those that have ended have no STATE, so they go.
-        return StateChange({"version": FORMAT_VERSION}, states.followed_by(ended.without(new.select(_NAMES))))
+        return StateChange(self._state(), states.followed_by(ended.without(new.select(_NAMES))))
+
+    def _state(self) -> State:
+        return {"version": FORMAT_VERSION}
 
     def _stored(self, among: RowSet | None = None) -> RowSet:
         def timed(batch: pa.RecordBatch) -> pa.RecordBatch:
             times = [json.loads(state)["sent"] for state in batch[STATE].to_pylist()]
             return pa.record_batch([batch[PARTITION], pa.array(times, pa.int64())], list(_TIMED))
 
-        return RowSet.collect(_TIMED, map(timed, self._store.partition_states(self._key, among).batches()))
+        stored = RowSet.collect(_TIMED, map(timed, self._store.partition_states(self.key, among).batches()))
+        return stored.followed_by(self._taken_over if among is None else self._taken_over.within(among))
+
+
+class HeldAbsences(Absences):
+    """The deleted parents of a child that has not been loaded yet. A table that is not there can keep no state.
+
+    So the list is a state of the parent's table, and has the times itself that the child's ledger would have.
+    """
+
+    def __init__(self, store: Store, table: str, parent: str, states: Mapping[str, State], now: int) -> None:
+        key = StateKey(parent, f"{ABSENCES}.{table}")
+        state = readable(states.get(key.stream), key, FORMAT_VERSION) or {"version": FORMAT_VERSION}
+        super().__init__(store, table, {}, msgspec.convert(state, Ledger), now)
+        self.key = key
+
+    def change_all(self) -> StateChange | None:
+        """`change`, with the entries that stay too, for a commit that clears the parent's table."""
+        change = self.change()
+        if not self._ledger.absent_at:
+            return None
+        changed = change.partitions if change and change.partitions else RowSet.collect(PARTITION_STATES)
+        staying = self._store.partition_states(self.key).without(changed.select(_NAMES))
+        return StateChange(self._state(), changed.followed_by(staying))
+
+    def _state(self) -> State:
+        return self._ledger.state()
 
 
 def last_sent(rows: RowSet) -> int:

@@ -9,8 +9,8 @@ from ..config.modes import goes_by_key, mode_of
 from ..config.placeholders import PARENT_PREFIX
 from ..incremental.streams import partition_name
 from ..tables.column_types import TEXT, cast_exactly
-from ..tables.columns import SENT, added_id, dotted_name
-from .absences import DELETED_PARENT, Absences
+from ..tables.columns import added_id, dotted_name
+from .absences import Absences
 from .ledger import Descendant, Ledger
 from .rowset import RowSet, Schema
 from .store import HIDDEN_TYPES, PARTITION, PARTITION_STATES, Filter
@@ -60,7 +60,7 @@ def delete_orphans(plan: TablePlan, deletion: Deletion, descendant: Descendant, 
     plan.rows = plan.rows.without(parents)
     sources = None
     if descendant.reads:
-        absences.add(parents.with_value(SENT, HIDDEN_TYPES[SENT], plan.now), DELETED_PARENT)
+        absences.add_deleted_parents(parents)
         sources = _sources_of(plan.ledger, descendant.reads)
     if not all(column in plan.schema or column in HIDDEN_TYPES for column in plan.key):  # it has never had rows
         return

@@ -22,7 +22,7 @@ def plan_keyless(merge: Merge) -> None:
         plan.deletes.append(Filter(among=unknown, not_among=foreign))
     known = stored.without(unknown)
     again = known.within(rows.select(FINGERPRINTS))
-    if rows and not (again or merge.is_steady or load.stream.is_dated or load.is_refresh):
+    if rows and not (again or merge.is_steady or load.is_dated or load.is_refresh):
         _refuse_other_request(merge, known)
 
     added, surplus = rows.beyond(again.select(FINGERPRINTS)), again.beyond(rows.select(FINGERPRINTS))

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pyarrow.compute as pc
 
-from ..common.errors import DataError
+from ..common.errors import Overtaken
 from ..common.masks import either, invert
 from ..config.modes import deletes_absent
 from ..incremental.open_ended import has_parent_only_in_path, is_bounded_by_parent
@@ -46,7 +46,7 @@ class Merge:
     def is_steady(self) -> bool:
         """Whether a parent's request changes only with that parent's values, and has no filter that moves."""
         load = self.load
-        return self.writer.has_one_stream and not (load.stream.is_dated or is_bounded_by_parent(load.endpoint))
+        return self.writer.has_one_stream and not (load.is_dated or is_bounded_by_parent(load.endpoint))
 
     def without_outdated(self, rows: RowSet, key: Sequence[ColumnId] = ()) -> RowSet:
         """Leave out what a later request has already shown to be gone."""
@@ -68,7 +68,7 @@ class Merge:
             return
         others = self.plan.stored.loads(self.writer.sources[:1])
         if any(other.sent > load.sent and other.run_id != load.run.run_id for other in others):
-            raise DataError(  # which also discards the pages that were saved for a retry
+            raise Overtaken(
                 f"table {load.table!r}: a later run has overtaken this one, which could bring deleted rows back, so "
                 "nothing was changed. Run it again, or in a group clear its first task with those downstream",
                 transient=True,
@@ -84,13 +84,13 @@ class Merge:
             return RowSet.collect({})
         if load.endpoint.brings_only_changes and load.cannot_reach_older_rows:  # REQUEST leaves a Sync's `first` out
             return RowSet.collect({})
-        if not load.stream.is_dated:
+        if not load.is_dated:
             self.absences.add(self.walks, self._walk)
         rows = plan.live_rows(Filter(among=self.parents, not_among=fetched, sources=sources), *self.parent_key, REQUEST)
         if whatever_the_request:
             return self._fetched_earlier(rows)
         was_brought_before = rows.sent_before(self.walks, [REQUEST])
-        if not load.stream.is_dated:  # rows that were stored without their request can have had no other
+        if not load.is_dated:  # rows that were stored without their request can have had no other
             was_brought_before = either(was_brought_before, rows.mask(lambda batch: pc.is_null(batch[REQUEST])))
         by_other_requests = rows.where(invert(was_brought_before))
         return rows.where(was_brought_before).followed_by(self._under_old_names(by_other_requests, fetched))

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from ..common.duplicates import digest
 from ..common.errors import errors_at
 from ..common.garbage import release_memory
-from ..common.masks import Mask
+from ..config.endpoint import Endpoint
 from ..config.modes import goes_by_key
 from ..tables import xml_arrays
 from ..tables.column_types import NULL, TEXT, ColumnType
 from ..tables.columns import FINGERPRINT, ColumnId
-from .absences import ABSENCES, DELETED_PARENT, Absences
+from .absences import DELETED_PARENT, Absences, HeldAbsences
 from .activity import ACTIVITY, FORMAT_VERSION, Activity, Effort, Load, is_from_newer_release, load_of
 from .append import plan_append, refuse_rivals
 from .columns import Columns
@@ -26,6 +26,7 @@ from .ledger import LEDGER, Descendant, Ledger
 from .merge import Merge, plan_arrays, plan_merge
 from .replace import note_vanished, plan_replace, refuse_unknown_writer
 from .rowset import RowSet, Schema
+from .spellings import note_spellings
 from .store import HIDDEN_TYPES, PARTITION, TAG, Filter, State, StateChange, StateKey, Store, StoredTable, is_mark
 from .table_load import TableLoad
 from .table_plan import (
@@ -55,8 +56,6 @@ class Committed(NamedTuple):
     """What became of each loaded table's rows."""
     loads: dict[str, Load]
     """What each changed table's activity has been told."""
-    gone: dict[str, Mask]
-    """For a table whose children later tasks load: which of its staged rows have a key that the commit has deleted."""
 
 
 def commit(store: Store, loads: Sequence[TableLoad], updates: StateUpdates, effort: Effort | None = None) -> Committed:
@@ -71,19 +70,27 @@ def commit(store: Store, loads: Sequence[TableLoad], updates: StateUpdates, effo
                 planned.states[key] = change
         planned.plan()
         listed = {table: planned.note_activity(table, effort) for table in planned.plans} if effort else {}
-        gone = planned.gone_parents()
         release_memory(size)
         store.commit({table: plan.change() for table, plan in planned.plans.items()}, planned.states)
-    return Committed({load.table: planned.counts(load.table) for load in loads}, listed, gone)
+    return Committed({load.table: planned.counts(load.table) for load in loads}, listed)
 
 
 def _within_reach(store: Store, loads: Sequence[TableLoad]) -> list[str]:
-    """The tables that have to learn of the rows that go or come back, and so are locked with these loads."""
-    loaded = [load.endpoint for load in loads]
+    """The tables that have to learn of the rows that go or come back, and so are locked with these loads.
+
+    So is the parent's table at a child's first load, as it holds those that have gone so far.
+    """
+    loaded, own = [load.endpoint for load in loads], {load.table for load in loads}
+    ledger_of = functools.cache(lambda table: Ledger.of(store.states(table), table))
     tables: list[str] = []
-    for load in loads:
-        if not load.array and load.key and (goes_by_key(load.mode) or load.mode == "overwrite"):
-            tables += descendants_of(load, Ledger.of(store.states(load.table), load.table), loaded)
+    for load in (each for each in loads if not each.array):
+        if load.key and (goes_by_key(load.mode) or load.mode == "overwrite"):
+            tables += descendants_of(load, ledger_of(load.table), loaded)
+        parent = load.endpoint.parent
+        if not (isinstance(parent, Endpoint) and goes_by_key(load.mode)) or parent.name in own:
+            continue
+        if not ledger_of(load.table).entries and load.table in ledger_of(parent.name).descendants:
+            tables.append(parent.name)
     return tables
 
 
@@ -106,16 +113,6 @@ class _Commit:
     def counts(self, table: str) -> RowCounts:
         return self.plans[table].counts if table in self.plans else RowCounts()
 
-    def gone_parents(self) -> dict[str, Mask]:
-        """A child table that does not exist yet cannot be told of a deletion, so these must not reach it."""
-        masks = {}
-        for load in self._loads:
-            plan = self.plans.get(load.table)
-            if plan and plan.deletions and load.run.descendants and not load.array:
-                first, *others = (deletion.keys for deletion in plan.deletions)
-                masks[load.table] = RowSet.of(load.rows).select(first.schema).among(first.followed_by(*others))
-        return masks
-
     def plan(self) -> None:
         for load in self._loads:
             if not load.array or load.endpoint.name in self.plans:
@@ -123,11 +120,13 @@ class _Commit:
         for table, descendant in self._descendants.items():
             if table not in self.plans:
                 self._plan_descendant(table, descendant)
+            if descendant.reads and descendant.parent in self.plans and table in self._tables:
+                self._plan_held(table, descendant.parent)
         for table in self.plans if self._store.keeps_state else ():
             self._plan_states(table)
         for table in self._tables.keys() - self.plans.keys():
-            if absences := self._absences[table].change():
-                self.states[StateKey(table, ABSENCES)] = absences
+            if self._plan_absences(table) and self._ledgers[table].entries:
+                self.states[StateKey(table, LEDGER)] = StateChange(self._ledgers[table].state())
 
     def note_activity(self, table: str, effort: Effort) -> Load:
         plan, before, run = self.plans[table], self._columns_before[table], self._loads[0].run
@@ -144,6 +143,9 @@ class _Commit:
     def _absences_of(self, table: str) -> Absences:
         return Absences(self._store, table, self.stored_states(table), self._ledgers[table], self._now)
 
+    def _held_for(self, table: str, parent: str) -> HeldAbsences:
+        return HeldAbsences(self._store, table, parent, self.stored_states(parent), self._now)
+
     def _plan_load(self, load: TableLoad) -> None:
         ledger = Ledger.of(self.stored_states(load.table), load.table)
         has_known_writers = bool(ledger.entries)
@@ -155,6 +157,9 @@ class _Commit:
                 return
         self._ledgers[load.table] = ledger
         self._absences[load.table] = self._absences_of(load.table)
+        parent = load.endpoint.parent
+        if not (has_known_writers or load.array) and isinstance(parent, Endpoint) and parent.name in self._tables:
+            self._absences[load.table].take_over(self._held_for(load.table, parent.name))
         owner = self.plans[load.endpoint.name] if load.array else None
         before = self._columns_before[load.table] = self._tables[load.table].describe({})
         plan = self._begin(load, writer, owner, before)
@@ -247,8 +252,10 @@ class _Commit:
     def _plan_by_key(self, plan: TablePlan, load: TableLoad, writer: Writer, owner: TablePlan | None) -> None:
         plan.stored.digest_secrets(load.digested)
         plan.rows = plan.fetched = plan.stored.with_stored_keys(plan.rows, load.key)
+        if not (plan.stored.holds_nul or owner):
+            self.states |= note_spellings(self._store, self.stored_states(load.table), load, plan.rows)
         absences = self._absences[load.table]
-        self._note_returned_parents(load.table)
+        self._note_returned_parents(load.table, absences)
         if owner:
             plan.key = load.parent_key
         for deletion in self._deleted_parents(load.table):
@@ -273,16 +280,16 @@ class _Commit:
         descendant = self._descendants.get(table)
         return self.plans[descendant.parent].deletions if descendant and descendant.parent in self.plans else []
 
-    def _note_returned_parents(self, table: str) -> None:
+    def _note_returned_parents(self, table: str, absences: Absences | None) -> None:
         """A parent that was deleted while this run went on, and that the run has brought since, may have children."""
-        descendant, absences = self._descendants.get(table), self._absences.get(table)
+        descendant = self._descendants.get(table)
         parent = self.plans.get(descendant.parent) if descendant else None
         if absences and parent and parent.present and absences.may_outdate(self._loads[0].began):
             absences.withdraw(parent.present.select(parent.types(*parent.key)), DELETED_PARENT)
 
     def _plan_descendant(self, table: str, descendant: Descendant) -> None:
         """A table to which this commit brings no rows."""
-        self._note_returned_parents(table)
+        self._note_returned_parents(table, self._absences.get(table))
         deletions = self._deleted_parents(table)
         # One that the DAG no longer names may have become someone else's.
         is_ours = table in self._tables and (table in self._configured or LEDGER in self.stored_states(table))
@@ -291,6 +298,9 @@ class _Commit:
         stored, pointers = self._tables[table], pointers_to(deletions[0])
         before = self._columns_before[table] = stored.describe({})
         if not pointers.keys() <= before.keys():
+            if descendant.reads and self._ledgers[table].entries:  # its loads have had no parents so far
+                for deletion in deletions:
+                    self._absences[table].add_deleted_parents(deletion.keys)
             return
         schema = stored.describe({**pointers, **columns_for(deletions, descendant)})
         key = key_in(schema, descendant.key) or tuple(pointers)
@@ -298,6 +308,26 @@ class _Commit:
         for deletion in deletions:
             delete_orphans(plan, deletion, descendant, self._absences[table])
         self.plans[table] = plan
+
+    def _plan_held(self, table: str, parent: str) -> None:
+        """Until a child's first load, its parent's table holds the list of the deleted parents for it."""
+        held = self._held_for(table, parent)
+        if Ledger.of(self.stored_states(table), table).entries:
+            change = StateChange(None) if held.key.stream in self.stored_states(parent) else None
+        else:
+            self._note_returned_parents(table, held)
+            for deletion in self.plans[parent].deletions:
+                held.add_deleted_parents(deletion.keys)
+            change = held.change_all() if self.plans[parent].clears else held.change()
+        if change:
+            self.states[held.key] = change
+
+    def _plan_absences(self, table: str) -> bool:
+        """Returns whether the list changes."""
+        absences = self._absences[table]
+        if change := absences.change():
+            self.states[absences.key] = change
+        return change is not None
 
     def _plan_states(self, table: str) -> None:
         stored, ledger = self.stored_states(table), self._ledgers[table]
@@ -309,8 +339,7 @@ class _Commit:
                 kept = change.partitions.without(ended.select({PARTITION: TEXT})) if change.partitions else None
                 if change.state:
                     self.states[key] = replace(change, partitions=ended.followed_by(kept) if kept else ended)
-        if absences := self._absences[table].change():
-            self.states[StateKey(table, ABSENCES)] = absences
+        self._plan_absences(table)
         if self.plans[table].clears or ledger.state() != stored.get(LEDGER):
             self.states[StateKey(table, LEDGER)] = StateChange(ledger.state())
 

@@ -147,6 +147,8 @@ class StoredTable(ABC):
     """Whether it may hold rows that no load wrote."""
     has_lost_rows = False
     """Whether someone is known to have deleted some of its rows since the last commit."""
+    holds_nul = True
+    """Otherwise it stores U+FFFD in the place of a NUL."""
 
     @abstractmethod
     def convert(self, column: ColumnId, kind: ColumnType, converted: Callable[[pa.Array], pa.Array]) -> None:

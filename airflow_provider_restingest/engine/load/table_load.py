@@ -15,7 +15,7 @@ from ..config.destinations import Destination, Mode
 from ..config.endpoint import Endpoint
 from ..config.modes import goes_by_key, mode_of, only_adds
 from ..config.placeholders import PARENT_PREFIX, fill_time
-from ..incremental.open_ended import clock_filters, has_date_filter
+from ..incremental.open_ended import clock_filters, has_date_filter, only_grows
 from ..incremental.plan import Plan
 from ..incremental.strategy import Run
 from ..incremental.streams import Stream
@@ -64,6 +64,11 @@ class TableLoad:
     @property
     def stream(self) -> Stream:
         return self.run.stream(self.endpoint)
+
+    @cached_property
+    def is_dated(self) -> bool:
+        """Whether its own request holds a time or a value of the run, by which each run may ask for other rows."""
+        return self.stream.is_dated and not (self.stream.fixed_dates is None and only_grows(self.endpoint))
 
     @property
     def began(self) -> int:

@@ -1,16 +1,27 @@
 """What is gone from the API goes from the table, or is marked, and so does all that points to it."""
 
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from types import SimpleNamespace
+from unittest.mock import patch
+
 import pytest
 
+from airflow_provider_restingest.engine import pipeline
 from airflow_provider_restingest.engine.load import absences, merge
 from tests.support.api import Reply, refused
 
 from .groups import run_group
-from .support import PAGED, WATERMARK, WINDOWED, at, ids, only, then_a_skipped_page
+from .support import PAGED, WATERMARK, WINDOWED, at, day, ids, only, then_a_skipped_page
 
 ABSENT = {"key": "id", "deleted": "absent"}
 TOMBSTONES = {"deleted": {"path": "$.gone", "equals": True}}
 quick = only("memory", "disk", "sqlite")
+
+
+def a_day_later(days=1):
+    """What runs then take for `{now}`."""
+    return patch.object(pipeline, "datetime", SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(days)))
 
 
 def marked(target, table="t", column="id"):
@@ -61,6 +72,65 @@ def test_a_groups_first_run_loads_no_children_of_a_parent_that_goes_during_the_w
     target.api.respond = lambda request: orders if request.path == "/p" else ids(int(request.path[3:]))
     run_group(target.api.hook(), target.to(mode), "shop/g", child)
     assert target.ids() == target.column("id", "p") == [2, 3]
+
+
+def first_group_run(target, orders, meanwhile=lambda: None, settings=TOMBSTONES, **about):
+    """Each order has one line, which is still served once the order is gone. `orders` is a function of the request."""
+    parent = {"name": "p", "path": "p", "key": "id", **settings}
+    child = {"name": "t", "path": "p/{parent.id}", "parent": parent, "key": "id"}
+    target.api.respond = lambda request: orders(request) if request.path == "/p" else ids(int(request.path[3:]))
+    run_group(target.api.hook(), target.to("merge"), "shop/g", child, meanwhile, **about)
+
+
+DAYS = [datetime.now(UTC).replace(microsecond=0) - timedelta(days_ago) for days_ago in (3, 2, 1, 0)]
+
+
+def by_day(request):
+    """Order 1 goes on the second day. Order 3 does too, and is back on the third."""
+    start, end = (datetime.fromisoformat(request.query[name]) for name in ("gte", "lt"))
+    events = [(0, 1, False), (0, 2, False), (0, 3, False), (1, 1, True), (1, 3, True), (2, 3, False)]
+    return [
+        {"id": order, "at": DAYS[on].isoformat(), "gone": gone} for on, order, gone in events if start <= DAYS[on] < end
+    ]
+
+
+def test_a_new_child_table_gets_no_rows_of_a_parent_that_goes_in_a_later_slice(target):
+    window = {"type": "watermark", "column": "at", "start": DAYS[0], "step": "1d"}
+    first_group_run(target, by_day, settings={**TOMBSTONES, **WINDOWED, "window": window})
+    assert target.ids() == target.column("id", "p") == [2, 3]
+
+
+@quick
+def test_a_new_child_table_gets_no_rows_of_a_parent_that_goes_within_a_refresh(target):
+    settings = {**TOMBSTONES, **WINDOWED}
+    for interval in pairwise(DAYS[:3]):
+        target.load(by_day, "merge", name="p", path="p", key="id", interval=interval, **settings)
+    first_group_run(target, by_day, settings=settings, interval=tuple(DAYS[2:]), full_refresh=True)
+    assert target.ids() == target.column("id", "p") == [2, 3]
+
+
+@pytest.mark.parametrize("settings", [ABSENT, {"key": "id", "mode": "overwrite"}], ids=["merge", "overwrite"])
+@pytest.mark.parametrize("child_table", ["comes last", "comes meanwhile", "has no columns"])
+@only("memory", "sqlite")
+def test_a_slow_first_run_leaves_no_children_of_a_parent_that_later_ones_deleted(target, settings, child_table):
+    def later_runs():
+        for _ in range(2):
+            target.load(ids(2), **{"mode": "merge", "name": "p", "path": "p", **settings})
+        if child_table == "comes meanwhile":
+            first_group_run(target, lambda _: ids(2), settings=settings)
+        target.api.respond = lambda request: ids(int(request.path[3:]))
+
+    if child_table == "has no columns":
+        first_group_run(target, lambda _: [], settings=settings)
+    first_group_run(target, lambda _: ids(1, 2), later_runs, settings)
+    assert target.ids() == [2]
+
+
+@only("memory")
+def test_a_parent_holds_deletions_only_until_its_child_has_a_table(target):
+    for held in (["#absent.t"], []):
+        first_group_run(target, lambda _: [*ids(1, 2), {"id": 1, "gone": True}])
+        assert [name for name in target.store.states("p") if name.startswith("#absent.")] == held
 
 
 def test_marks_reach_as_far_and_go_when_the_row_comes_back(target):
@@ -125,6 +195,58 @@ def test_a_child_that_is_filtered_by_the_clock_keeps_its_history(target, key):
     for number, rows in ((1, ids(1, 2)), (2, ids(2, 3))):
         target.load(rows, "merge", params={"q": f"{{now-{number}d}}"}, source="s", **child)
     assert target.ids() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("asked", "left"),
+    [
+        ({"path": "range/2020-01-01/{now:x}"}, [2]),
+        ({"path": "range/2020-01-01T00:00:00Z/{now:YYYY-MM-DD}"}, [2]),
+        ({"path": "range/20200101/{now:YYYYMMDD}"}, [2]),
+        ({"params": {"q": "created:2020-01-01..{now:YYYY-MM-DD}"}}, [2]),
+        ({"params": {"since": "2020-01-01", "until": "{now-1d:x}"}}, [2]),
+        ({"params": {"signed": "{now:x}"}}, [2]),
+        ({"path": "2010-04-01/reports/{now:YYYY-MM-DD}"}, [1, 2]),
+        ({"path": "accounts/12345678/{now:YYYYMMDD}"}, [1, 2]),
+        ({"params": {"since": "{now-7d:x}", "until": "{now:x}"}}, [1, 2]),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("full_refresh", [False, True])
+@only("memory")
+def test_rows_are_absent_from_a_request_whose_end_alone_moves(target, asked, left, full_refresh):
+    target.load(ids(1, 2), "merge", **ABSENT, **asked)
+    with a_day_later():
+        target.load(ids(2), "merge", full_refresh=full_refresh, **ABSENT, **asked)
+    assert target.ids() == left
+
+
+@pytest.mark.parametrize("key", ["id", []], ids=["key", "no key"])
+@pytest.mark.parametrize(
+    ("params", "left"),
+    [
+        ({"since": "2020-01-01", "until": "{now:x}"}, [2, 3]),
+        ({"days": 7, "until": "{now:x}"}, [1, 2, 3]),
+        ({"since": "2020-01-01", "snapshot": "{now:x}"}, [1, 2, 3]),
+    ],
+    ids=["range", "counted back", "snapshot"],
+)
+@only("memory")
+def test_a_child_loses_rows_only_if_now_ends_a_range(target, key, params, left):
+    for rows in (ids(1, 2), ids(2, 3)):
+        target.load(rows, "merge", path="{parent.value}", parent=["a"], key=key, params=params)
+    assert target.ids() == left
+
+
+@only("memory")
+def test_a_retry_deletes_no_row_from_after_its_own_end(target):
+    settings = {"params": {"until": "{now:x}"}, **ABSENT}
+    with a_day_later(-1):  # the time of its first try
+        target.load(ids(1), "merge", **settings)
+    target.load(ids(1, 2), "merge", **settings)
+    with a_day_later(-1):
+        target.load(ids(1), "merge", **settings)
+    assert target.ids() == [1, 2]
 
 
 @quick
@@ -407,3 +529,36 @@ def test_a_run_that_is_slower_than_absences_are_kept_is_refused(target, monkeypa
     with refused("DataError", "overtaken"):
         target.load(slow, "merge", **settings)
     assert target.ids() == [3]
+
+
+@pytest.mark.parametrize("is_missed", [False, True], ids=["own window", "missed window"])
+@only("memory")
+def test_the_retry_of_an_overtaken_run_starts_a_new_export_job(target, is_missed):
+    steps = [{"method": "POST", "path": "exports", "params": WINDOWED["params"], "keep": {"id": "$.id"}}]
+    settings = {"path": "exports/{job.id}", "job": {"steps": steps}, "key": "id", **TOMBSTONES}
+    settings |= {"may_be_retried": True, "is_scheduled": True, "periods_since": lambda _: [(day(2), day(3))]}
+    orders, exports = ids(1), []
+
+    def respond(request):
+        if request.method == "POST":
+            exports.append(list(orders))
+            return {"id": len(exports) - 1}
+        if request.path == "/exports/1" and {"id": 2} in orders:
+            for gone in (2, 3):  # the second run forgets the first one's deletion
+                orders[:] = [{"id": 1}, {"id": gone, "gone": True}]
+                with patch.multiple(absences, _DAY=0, KEPT_FOR=0):
+                    target.run(
+                        "d/t", respond, "merge", interval=(day(8), day(9)), **{**settings, "is_scheduled": False}
+                    )
+        return exports[int(request.path[9:])]
+
+    def slow_run():
+        interval = (day(3), day(4)) if is_missed else (day(2), day(3))
+        target.run("d/t", respond, "merge", run_id="slow", interval=interval, **settings)
+
+    target.run("d/t", respond, "merge", interval=(day(1), day(2)), **settings)
+    orders += ids(2)
+    with refused("DataError", "overtaken"):
+        slow_run()
+    slow_run()
+    assert target.ids() == [1]

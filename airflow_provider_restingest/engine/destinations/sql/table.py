@@ -31,6 +31,7 @@ class SqlTable(StoredTable):
         self._inserts_rows = False
         self.states = TableStates(books, definition)
         self.is_adopted = definition.entry.adopted
+        self.holds_nul = books.db.holds_nul
 
     def convert(self, column: ColumnId, kind: ColumnType, converted: Callable[[pa.Array], pa.Array]) -> None:
         self._definition.convert(column, kind, converted)

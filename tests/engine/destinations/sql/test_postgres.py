@@ -119,3 +119,28 @@ def test_a_text_column_and_a_key_stay_text(load, warehouse):
     load([{"id": [1], "x": [1]}], "merge", key="id", types={"id": "json"})
     load([{"id": [1], "x": [2]}], "merge", key="id", types={"id": "json", "x": "json"})
     assert warehouse("select id, x from t") == [("[1]", "[2]")]
+
+
+@pytest.mark.parametrize("mode", ["merge", "history"])
+def test_keys_that_differ_only_in_a_replaced_nul_do_not_replace_each_other(load, mode):
+    first, second = {"id": "a\0", "v": 1}, {"id": "a\ufffd", "v": 2}
+    with refused("DataError", "NUL", "U+FFFD"):
+        load([first, second], mode, key="id")
+    for _ in range(2):
+        load([first, first, {"id": "b\ufffd", "v": 3}], mode, key="id")
+    for other in (second, {"id": "b\0", "v": 4}):
+        with refused("DataError", "NUL", "full_refresh"):
+            load([other], mode, key="id")
+    assert load.column("v") == [1, 3]
+    for full_refresh in (True, False):
+        load([second], mode, key="id", full_refresh=full_refresh)
+
+
+@pytest.mark.parametrize("parents_mode", ["merge", "overwrite"])
+@pytest.mark.parametrize("child", [{}, {"key": "id"}, {"key": "id", "key_scope": "table"}], ids=str)
+def test_a_parent_with_a_nul_in_its_key_keeps_just_its_children(load, parents_mode, child):
+    parent = {"name": "p", "path": "p", "key": "id", "mode": parents_mode}
+    for lines in ([1, 2], [2, 3], [4], []):
+        replies = {"/p": [{"id": "a\0"}], "/c": [{"id": number} for number in lines]}
+        load(lambda r: replies[r.path], "merge", path="c", params={"of": "{parent.id}"}, parent=parent, **child)  # noqa: B023
+        assert load.column("id") == lines

@@ -28,7 +28,7 @@ from .breakages import BREAKAGES
 from .disks import small_disk
 from .faults import faults_for, kill_in_a_commit
 from .report import Report
-from .scenarios import MODES, draw, migrations
+from .scenarios import MODES, draw, migrations, sliced_group
 from .site import Disks, open_site
 from .targets import Servers
 
@@ -98,6 +98,8 @@ class Campaign:
             return BREAKAGES[self._breakage].scenario
         if destination in released.DESTINATIONS and (self._only_migrates or number % 5 == 1):
             return random.choice(migrations(destination))
+        if destination != "one file" and number % 10 == 2:
+            return sliced_group(destination, random)
         modes = {"one file": [None], "s3": [*MODES, None]}.get(destination, MODES)
         return draw(destination, modes[number % len(modes)], random)
 

@@ -110,6 +110,15 @@ class Oracle:
         return [{**version.order, "tags": text}]
 
 
+def orphaned_orders(tables):
+    """Those that have current lines, and no current row themselves."""
+    orders, lines = (
+        _by_order(Counter(row for row in tables[name] if row.isdisjoint([CLOSED, MARKED])))
+        for name in ("orders", "lines")
+    )
+    return sorted(lines.keys() - orders.keys())
+
+
 def counted(rows):
     """The rows in a form that is the same for every destination, and before and after a column is widened.
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from .oracle import Oracle
+from .oracle import Oracle, orphaned_orders
 
 _IN_DOUBT = "may have started the job"
 
@@ -22,10 +22,8 @@ class Promises:
     def next_round(self, is_refresh, has_expired):
         self._oracle = Oracle(self._scenario, self._shop, self._whole, is_refresh, has_expired)
         self._may_start_over = is_refresh or has_expired or self._shop.round == 0
-        self._commits_each_window = is_refresh and (self._scenario.mode, self._scenario.window) == (
-            "append",
-            "interval",
-        )
+        refreshes_windows = is_refresh and (self._scenario.mode, self._scenario.window) == ("append", "interval")
+        self._commits_each_window = refreshes_windows or (self._scenario.is_sliced and self._shop.round == 0)
         self._exports_allowed, self._exports_seen, self.is_cleared = 1, 0, False
         self.deletes_rows = self._oracle.deletes_an_order()
 
@@ -40,6 +38,8 @@ class Promises:
         is_database = self._target.to["type"] == "database"
         if not is_database and (attempt.is_loaded or self._scenario.destination != "s3"):
             yield from (f"{name} has unlike files" for name in found if self._target.has_unlike_files(name))
+        if attempt.is_loaded and self._scenario.mode in ("merge", "history") and self._scenario.children:
+            yield from (f"order {number} is gone, and its lines are not" for number in orphaned_orders(found))
         # After a failure, what an earlier try of the run has committed may only now have been published.
         is_settled = is_settled if attempt.is_loaded else self.is_cleared
         for tables in self._scenario.commits if is_database else [[table] for table in found]:

@@ -1,9 +1,11 @@
 """What is loaded, and how: a scenario is one pipeline, which the campaign runs for several rounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MODES = ["append", "merge", "history", "overwrite"]
 WATERMARK_START = "2024-01-01"
+# A first load in slices has two, which meet at noon of the shop's first day.
+SLICED_START, SECOND_SLICE, _SLICE = "2014-03-04T12:00:00Z", "2024-03-01T12:00:00Z", "87600h"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Scenario:
     runner: str = "task"
     """A "task" can be resumed and rescheduled, a "script" only resumed, and a "bare script" has no run id."""
     drifts: bool = False
+    is_sliced: bool = False
+    """Whether the first load commits two slices, between which an order is deleted."""
     is_migration: bool = False
     """Whether the tables start as the first release wrote them."""
 
@@ -47,6 +51,8 @@ class Scenario:
         orders["child_tables"] = ["tags"] if self.child_tables else []
         if self.window:
             orders["window"] = _WINDOWS[self.window]
+        if self.is_sliced:
+            orders["window"] = {**orders["window"], "start": SLICED_START, "step": _SLICE}
         if self.window in ("interval", "watermark"):
             orders["params"] = {"from": "{window.start}", "to": "{window.end}"}
         if self.deleted:
@@ -95,6 +101,13 @@ def draw(destination, mode, random):
         runner="task" if children == "fan-out" else random.choice(runners),
         drifts=random.random() < 0.7,
     )
+
+
+def sliced_group(destination, random):
+    """A parent goes before its child has a table. Too much has to come together for `draw` to be relied on."""
+    drawn = draw(destination, random.choice(["merge", "history"]), random)
+    fixed = {"window": "watermark", "deleted": "tombstone", "children": "fan-out", "job": None, "runner": "task"}
+    return replace(drawn, **fixed, is_sliced=True)
 
 
 def migrations(destination):

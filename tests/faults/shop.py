@@ -11,7 +11,7 @@ from random import Random
 
 from tests.support.api import Reply
 
-from .scenarios import WATERMARK_START
+from .scenarios import SECOND_SLICE, SLICED_START, WATERMARK_START
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
 GIVEN_REFRESH_TOKEN, ROTATED_REFRESH_TOKEN = "refresh-as-given", "refresh-as-rotated"
@@ -139,7 +139,9 @@ class Shop:
     def _listed(self, query):
         """Pairs of a position in the list, and a record."""
         start, end = query.get("from", "0"), query.get("to", "9")
-        self.was_read_from_start |= start.startswith(WATERMARK_START)
+        self.was_read_from_start |= start.startswith((WATERMARK_START, SLICED_START))
+        if start == SECOND_SLICE and self.round == 0:
+            self._delete(1, timedelta(hours=22))
         return [(record["id"], record) for version, record in self._shown() if start <= version.updated < end]
 
     def _changes(self, query):

@@ -125,6 +125,7 @@ class Site:
             "sync token": scenario.window == "sync",
             "expired sync token": self._has_expired and not self.promises.is_cleared,
             "watermark": scenario.window == "watermark",
+            "slices": scenario.is_sliced and self.shop.round == 0,
             "run interval": scenario.window == "interval",
             "back from a reschedule": self._last_try and self._last_try.was_postponed,
             "deletions": self.promises.deletes_rows,

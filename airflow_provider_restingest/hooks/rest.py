@@ -118,6 +118,7 @@ class RestHook(BaseHook):
             run_id or uuid.uuid4().hex,
             interval,
             may_be_retried=bool(run_id),
+            has_new_id=not run_id,
             conn_id=self.conn_id,
             given_source=source or None,
             full_refresh=read_full_refresh(full_refresh, selectable_names(checked.lineage)),

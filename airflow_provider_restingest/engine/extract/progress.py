@@ -20,7 +20,8 @@ class Progress:
         self._rows_before = counts.received
 
     def note(self, share_done: float | None) -> None:
-        if (now := time.monotonic()) >= self._due:
+        # The summary follows the last page at once.
+        if (now := time.monotonic()) >= self._due and share_done != 1:
             self._report(share_done, with_rate=self._due > self._started)  # one page says little about the rate
             self._due = now + _EVERY_SECONDS
 

@@ -38,6 +38,8 @@ class Run:
     """The time that the run is about. A strategy that keeps state goes by that instead if there is none."""
     may_be_retried: bool = False
     """Whether a later try may come with the same `run_id`, and so has a use for checkpoints."""
+    has_new_id: bool = False
+    """Whether `run_id` was made up for this run, so that no stored load has it."""
     may_postpone: bool = False
     """Whether the task can give up its worker's slot for a long wait, and be started again."""
     descendant_tables: tuple[str, ...] = ()

@@ -41,8 +41,11 @@ def plan_append(plan: TablePlan, load: TableLoad, writer: Writer, owner: TablePl
 
 def refuse_rivals(plan: TablePlan, load: TableLoad, writer: Writer) -> None:
     """After an edit of the request, the rows that the task has loaded before would be there twice."""
-    record, rivals = plan.record, writer.rivals
-    if load.array or not rivals or not plan.rows or not record:
+    record = plan.record
+    if load.array or not plan.rows or not record or _is_first_of_its_kind(load, record):
+        return
+    rivals = writer.rivals
+    if not rivals:
         return
     if record.only_adds or load.is_refresh:
         # Such a load covers all time, so only its rows can show that it is no second account.
@@ -55,6 +58,12 @@ def refuse_rivals(plan: TablePlan, load: TableLoad, writer: Writer) -> None:
     for other in plan.stored.loads(rivals, record.window, tags):
         if other.fetched and (other.tag in tags or _overlap(record, other)):
             raise writer.rival_error(load, other.source, "this window" if record.window else "rows in this run")
+
+
+def _is_first_of_its_kind(load: TableLoad, record: LoadRecord) -> bool:
+    """Whether only its run's id could tie a load to another, and no other has that id."""
+    covers_time = load.endpoint.window_owner or record.window or record.only_adds or load.is_refresh
+    return load.run.has_new_id and not covers_time
 
 
 class _Append:

@@ -40,8 +40,8 @@ class Columns:
 
     def __init__(self, table: StoredTable, load: TableLoad, writer: Writer, ledger: Ledger) -> None:
         self._table, self._load, self._endpoint, self._ledger = table, load, load.endpoint, ledger
-        self._writer = str(writer.entry.writer)
-        self._earlier = ledger.layouts.get(self._writer)
+        self._writer = writer.entry.writer
+        self._earlier = ledger.layout_of(self._writer)
         shaped = {setting: sorted(names) for setting in _SHAPING if (names := getattr(load.endpoint, setting))}
         self._layout = Layout(_declared_types(load.endpoint, load.array), shaped)
         # Tasks of one stream may each have a list of parents, and then a refresh replaces only its own.
@@ -56,7 +56,7 @@ class Columns:
             self._convert()
             if load.endpoint.on_drift == "fail" and not load.is_read_anew:
                 self._refuse_drift(incoming)
-        self._ledger.layouts[self._writer] = self._layout
+        self._ledger.set_layout(self._writer, self._layout)
         if load.is_read_anew and self._owns_all_rows and not self._table.is_adopted:
             return self._unselected(incoming)
         return []

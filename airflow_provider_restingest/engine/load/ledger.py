@@ -11,7 +11,7 @@ LEDGER = "#writers"
 FORMAT_VERSION = 1
 
 
-class Entry(msgspec.Struct, omit_defaults=True):
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     """One task, and the stream that it loads into the table. Entries with the same `writer` share their loads."""
 
     writer: int
@@ -57,7 +57,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     version: int
     entries: list[Entry] = []
     layouts: dict[str, Layout] = {}
-    """By the writer's number."""
+    """Each once, under the numbers of the writers that have it, with spaces between."""
     descendants: dict[str, Descendant] = {}
     """At any depth, parents first. Other tasks may be the ones that load them."""
     key: list[str] = []
@@ -84,6 +84,21 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         state = states.get(LEDGER, {"version": FORMAT_VERSION})
         refuse_newer_format(f"the ledger of table {table!r}", state["version"], FORMAT_VERSION)
         return msgspec.convert(state, cls)
+
+    def layout_of(self, writer: int) -> Layout | None:
+        return next((layout for writers, layout in self.layouts.items() if str(writer) in writers.split()), None)
+
+    def set_layout(self, writer: int, layout: Layout) -> None:
+        if self.layout_of(writer) == layout:
+            return
+        sharing, others = [], {}
+        for writers, each in self.layouts.items():
+            numbers = [number for number in writers.split() if number != str(writer)]
+            if each == layout:
+                sharing += numbers
+            elif numbers:
+                others[" ".join(numbers)] = each
+        self.layouts = {**others, " ".join([*sharing, str(writer)]): layout}
 
     def state(self) -> State:
         state: State = msgspec.to_builtins(self)

@@ -1,6 +1,6 @@
 """Whose rows a load may replace. A writer is a stream under all its task names, or a `source` that the user has set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -160,14 +160,13 @@ class Writer:
         """Whether `entry` is this request from before it had a `source`, which now names the task's earlier request."""
         return not entry.given_source and not named.given_source and self._is_this_stream(entry)
 
-    def _candidates(self) -> list[Entry]:
-        """The likeliest first."""
+    def _likeliest_first(self, entries: Iterable[Entry]) -> list[Entry]:
         task, reads = self._run.task, self._stream.reads
-        return sorted(self._ledger.entries, key=lambda e: (e.is_retired, e.reads != reads, e.task != task))
+        return sorted(entries, key=lambda e: (e.is_retired, e.reads != reads, e.task != task))
 
     def _same_source(self) -> Iterator[Entry]:
         """The entries whose writer a run with a `source` may go on as, the best first."""
-        run, entries = self._run, self._candidates()
+        run, entries = self._run, self._likeliest_first(self._ledger.entries)
         yield from (entry for entry in entries if entry.source == run.given_source)
         unnamed = [entry for entry in entries if not entry.given_source]
         # A group's source names all its tasks.
@@ -178,8 +177,8 @@ class Writer:
 
     def _same_stream(self) -> Iterator[Entry]:
         """The same for a run without one: this stream under any task, or this task with another `where` or so."""
-        task = self._run.task
-        entries = [entry for entry in self._candidates() if entry.reads == self._stream.reads and not entry.is_retired]
+        task, reads = self._run.task, self._stream.reads
+        entries = self._likeliest_first(e for e in self._ledger.entries if e.reads == reads and not e.is_retired)
         yield from (entry for entry in entries if self._is_this_stream(entry) and not entry.given_source)
         yield from (entry for entry in entries if entry.task == task and not (entry.given_source and task == SCRIPT))
 

@@ -31,6 +31,7 @@ class StagedTable:
     def __init__(self) -> None:
         self.rows = 0
         self._types: dict[ColumnId, ColumnType] = {}
+        self._columns: dict[ColumnId, ColumnType] | None = None
         self._file = SpillFile("stage rows", LoadError)
 
     @property
@@ -40,6 +41,11 @@ class StagedTable:
     @property
     def columns(self) -> dict[ColumnId, ColumnType]:
         """The columns in first-seen order, without the hidden ones."""
+        if self._columns is None:  # a load asks many times
+            self._columns = self._visible_columns()
+        return dict(self._columns)
+
+    def _visible_columns(self) -> dict[ColumnId, ColumnType]:
         paths = [path_of(column) for column in self._types if column.startswith("[")]
         # A field that was null here and an object there is that object's columns, not one of its own.
         objects = {field_id(path[:end]) for path in paths for end in range(1, len(path))}
@@ -121,6 +127,7 @@ class StagedTable:
 
     def _write(self, description: bytes, stream: bytes | pa.Buffer) -> None:
         rows, types = msgspec.json.decode(description)
+        self._columns = None
         for column, fields in types.items():
             self._types[column] = self._types.get(column, NULL).widen(ColumnType(*fields))
         if len(self._types) > MAX_COLUMNS + len(HIDDEN):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from airflow_provider_restingest.engine.load.ledger import Layout, Ledger
 from tests.support.api import Reply, refused
 
 from .support import WATERMARK, at, days, ids, only
@@ -275,3 +276,12 @@ def test_another_connection_takes_keys_over_at_the_users_word(target, word):
     target.run("d/t", [{"id": 1, "v": "a"}], "merge", connection=US, key="id")  # an equal row loses nothing
     target.run("d/t", [{"id": 2, "v": "b"}], "merge", connection=US, key="id", **word)
     assert target.rows("id v") == [(1, "a"), (2, "b")]
+
+
+def test_writers_with_the_same_layout_share_its_record():
+    dates, texts = Layout({"at": "date"}), Layout({"at": "string"})
+    ledger = Ledger(1, layouts={"1": dates, "11": dates, "2": texts})
+    ledger.set_layout(3, dates)
+    ledger.set_layout(1, texts)
+    assert [ledger.layout_of(writer) for writer in (1, 2, 3, 11, 4)] == [texts, texts, dates, dates, None]
+    assert len(ledger.layouts) == 2

@@ -26,13 +26,13 @@ class Disk(Volume):
 
     def entries(self, folder: str) -> set[str]:
         try:
-            with os.scandir(self._root / folder) as found:
+            with os.scandir(f"{self.url}/{folder}") as found:
                 return {entry.name + "/" * entry.is_dir() for entry in found}
         except FileNotFoundError:
             return set()
 
     def open(self, name: str) -> IO[bytes]:
-        return (self._root / name).open("rb")
+        return open(f"{self.url}/{name}", "rb")  # noqa: PTH123 (to make the Path takes longer than to open it)
 
     @contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:
@@ -105,6 +105,11 @@ class Disk(Volume):
         for name in drop:
             (table / name).unlink(missing_ok=True)
         _sync(table)
+
+    def clear_work(self, work: str) -> None:
+        """To make and remove the two folders for each commit would cost as much as to write a small file."""
+        if self.has_leftovers(work):
+            self.remove_folder(work)
 
 
 @contextmanager

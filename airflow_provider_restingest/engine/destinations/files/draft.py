@@ -35,7 +35,7 @@ class Draft:
 
     @classmethod
     def stored(cls, part: Part, rows: RowSet) -> "Draft":
-        has_hidden = part.hidden or part.fingerprints
+        has_hidden = part.hidden or part.hidden_values or part.fingerprints
         return cls(part, rows, frozenset(HIDDEN_TYPES.keys() - {TAG} if has_hidden else ()))
 
     @classmethod

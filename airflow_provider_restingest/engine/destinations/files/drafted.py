@@ -50,7 +50,8 @@ class DraftedTable(StoredTable):
     ) -> list[LoadRecord]:
         if window is None and not tags:
             return [load.record for load in self._book.of_sources(sources)]
-        return [record for record in self._book.related(window, tags) if record.source in sources]
+        wanted = set(sources)
+        return [record for record in self._book.related(window, tags) if record.source in wanted]
 
     def scan(self, columns: Schema, where: Filter) -> RowSet:
         found = self._search.find(self._drafts, where)

@@ -53,7 +53,7 @@ class TableFolder:
             pending = read_manifest(self.volume, self._next) if "next.json" in left else None
             if pending and (pending.decided_by is None or self.volume.read(pending.decided_by)):
                 self._publish(pending)
-            elif pending or "work/" in left:
+            elif pending or ("work/" in left and self.volume.has_leftovers(self._work)):
                 self._take_back()
             for name in left:
                 if name.startswith(_DECISION):
@@ -99,12 +99,18 @@ class TableFolder:
         self._still_held()
         self.volume.remove(self._next)
         self._sweep(read_manifest(self.volume, self._current))
+        self._clear_work()  # last, as what is there tells the next load that there is something to sweep
 
     def _publish(self, manifest: Manifest) -> None:
         self.volume.publish(self._work, self.name, manifest.put, manifest.drop, self._still_held)
+        self._sweep(manifest)  # while `next.json` is there, so that the next load finishes this too
         self._still_held()
         self.volume.move(self._next, self._current)
-        self._sweep(manifest)
+        self._clear_work()
+
+    def _clear_work(self) -> None:
+        self._still_held()
+        self.volume.clear_work(self._work)
 
     def _forget_decision(self, name: str) -> None:
         """Remove the decision of a killed commit, once none of its tables waits for it."""
@@ -126,7 +132,6 @@ class TableFolder:
         self._still_held()
         for name in unused:
             self.volume.remove(name)
-        self.volume.remove_folder(self._work)  # last, as it tells the next load that there is something to clear
 
 
 def folder_name(prefix: str, table: str) -> str:

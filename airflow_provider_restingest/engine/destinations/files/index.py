@@ -33,17 +33,13 @@ class Probe:
     """The values that are sought, in those of their columns that an index can answer for."""
 
     def __init__(self, files: SideFiles, sought: RowSet, stored: Schema) -> None:
-        self._files = files
+        self._files, self._sought = files, sought
         self.columns = [column for column, kind in sought.schema.items() if kind.kind in INDEXED_KINDS]
-        usable = {
+        self._usable = {
             column: sought.schema[column]
             for column in self.columns
             if column in stored and stored[column].kind == sought.schema[column].kind
         }
-        self._values: dict[ColumnId, pa.Array] = {}
-        if usable and sought and sought.can_be_sought:  # more values would be found in most parts anyway
-            table = pa.Table.from_batches(sought.select(usable).batches())
-            self._values = {column: table[column].combine_chunks() for column in usable if not table[column].null_count}
 
     def may_be_in(self, part: Part) -> bool:
         columns = [column for column in self._values if column in part.indexed]
@@ -64,6 +60,14 @@ class Probe:
             return False
         values = self._values[column]
         return bool(pc.and_(pc.greater_equal(values, bounds[0]), pc.less_equal(values, bounds[1])).true_count)
+
+    @functools.cached_property
+    def _values(self) -> dict[ColumnId, pa.Array]:
+        usable, sought = self._usable, self._sought
+        if not (usable and sought and sought.can_be_sought):  # more values would be found in most parts anyway
+            return {}
+        table = pa.Table.from_batches(sought.select(usable).batches())
+        return {column: table[column].combine_chunks() for column in usable if not table[column].null_count}
 
     @functools.cached_property
     def _bounds(self) -> dict[ColumnId, Bounds]:

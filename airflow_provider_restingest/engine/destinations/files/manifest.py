@@ -80,6 +80,8 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A small part has none."""
     hidden: str | None = None
     """A Parquet file of the rows' hidden columns, in order. There is none if `tag` says it all."""
+    hidden_values: dict[ColumnId, msgspec.Raw] = {}
+    """What a small part has in place of that file: a JSON array for each column."""
     fingerprints: PackRange | None = None
     """Where version 1 kept the only hidden column that it had."""
     copy: str | None = None

@@ -12,6 +12,7 @@ from ...tables.columns import FINGERPRINT, ColumnId
 from .batches import Cursor, arrays_of, as_batch, blank
 from .folder import TableFolder
 from .foreign import ForeignFile
+from .hidden import hidden_values, kept_by_row
 from .manifest import Manifest, Part
 from .packs import Packs
 from .schema import id_of
@@ -54,9 +55,11 @@ class PartReader:
         return arrays
 
     def _read_hidden(self, part: Part, types: ArrowTypes) -> Iterator[pa.RecordBatch]:
-        in_file = [column for column in types if column != TAG or part.tag is None]
+        in_file = kept_by_row(part, types)
         if part.hidden and in_file:
             batches: Batches = self._files.read_rows(part.hidden, in_file, part.rows)
+        elif values := hidden_values(part, in_file):
+            batches = [pa.record_batch(values)]
         elif part.fingerprints and FINGERPRINT in types:
             batches = self._packs.read(part.fingerprints)
         else:

@@ -18,6 +18,7 @@ class FileSchema:
     """What every file of a table looks like."""
 
     def __init__(self, columns: Sequence[FileColumn], style: Style) -> None:
+        self._columns = columns
         columns = columns or [_STAND_IN]
         if style.sort_columns:
             columns = sorted(columns, key=lambda column: column.name)
@@ -26,7 +27,8 @@ class FileSchema:
         self.arrow = pa.schema([(column.name, self._held_as(column.type)) for column in columns])
         self.types: ArrowTypes = dict(zip(map(id_of, columns), self.arrow.types, strict=True))
 
-    def writes_like(self, other: "FileSchema") -> bool:
+    def writes_like(self, columns: Sequence[FileColumn], style: Style) -> bool:
+        other = self if (columns, style) == (self._columns, self.style) else FileSchema(columns, style)
         return (self.style, self.kinds, self.arrow) == (other.style, other.kinds, other.arrow)
 
     def batches(self, rows: RowSet) -> Iterator[pa.RecordBatch]:
@@ -54,6 +56,8 @@ def grow(known: Sequence[FileColumn], brought: Schema, separator: str) -> list[F
         return (name.replace(".", separator) or "_") + suffix
 
     names = {column.id: column.name for column in known if column.id}
+    if brought.keys() <= names.keys():
+        return widen_by_name(known, [FileColumn(names[column], kind, column) for column, kind in brought.items()])
     paths = [path_of(column) for column in names]
     objects = {field_id(path[:end]) for path in paths for end in range(1, len(path))}
     # An object that is null throughout this load is its known columns, not a new one.

@@ -26,14 +26,15 @@ def file_rows(rows: int, size: float, format: str) -> list[int]:
 def to_join(sizes: Sequence[float]) -> slice | None:
     """Given each file's fullness, oldest first: the run of neighbours that is best made one file now, if any.
 
-    A file joins newer ones only when they are together half as large as it is. So a row's file grows by half or more
-    with each rewrite, and a row is rewritten only a few times in its life.
+    A file joins newer ones only when they are together about as large as it is. So a row's file doubles with each
+    rewrite, and a row is rewritten only a few times in its life. The newest counts twice, or files that each are a
+    little smaller than the one before would never be joined.
     """
     best, least_cost = None, math.inf
     for end in range(len(sizes) - LEFT_ALONE, 1, -1):
         start, total = end - 1, sizes[end - 1]
         while start and end - start < _MOST_JOINED:
-            if sizes[start - 1] > total * 2 or total + sizes[start - 1] > 1:
+            if sizes[start - 1] > total + sizes[end - 1] or total + sizes[start - 1] > 1:
                 break
             start -= 1
             total += sizes[start]

@@ -34,10 +34,11 @@ class FileTable(DraftedTable):
         self.folder, self._style, self._to = folder, style, to
         self._files = SideFiles(folder)
         stored, self._entries = folder.read()
-        self.lost_files = sorted(stored.file_names() - self._entries) if stored else []
+        names = stored.file_names() if stored else set()
+        self.lost_files = sorted(names - self._entries)
         self._exists = stored is not None and stored.is_in(self._entries)
         self._before = before = stored if stored and self._exists else Manifest(style)
-        self._foreign = sorted(self._entries - before.file_names())
+        self._foreign = sorted(self._entries - names)
         self.is_adopted = before.is_adopted or bool(self._foreign)
         self._start_from(before)
         self._reader = PartReader(folder, self._files, self._packs, before)
@@ -128,8 +129,11 @@ class FileTable(DraftedTable):
         return _schema_of(self._columns(incoming, self._readable))
 
     def _columns(self, incoming: Schema, adopted: list[ForeignFile]) -> list[FileColumn]:
-        known = [replace(each, type=self._converted.get(id_of(each), each.type)) for each in self._before.columns]
-        known = widen_by_name(known, (column for file in adopted for column in file.columns))
+        known = self._before.columns
+        if self._converted:
+            known = [replace(each, type=self._converted.get(id_of(each), each.type)) for each in known]
+        if adopted:
+            known = widen_by_name(known, (column for file in adopted for column in file.columns))
         columns = grow(known, incoming, self._to.separator)
         self._reader.names |= {id_of(column): column.name for column in columns[: len(known)]}
         return columns
@@ -186,9 +190,7 @@ class FileTable(DraftedTable):
         drafts = [draft for draft in self._drafts if draft.rows]
         if self._to.compact:
             join_small(drafts, self._style.format)
-        is_same_schema = (
-            schema.writes_like(FileSchema(self._before.columns, self._before.style)) and not self._converted
-        )
+        is_same_schema = schema.writes_like(self._before.columns, self._before.style) and not self._converted
         writer, parts = PartWriter(self.folder, self._files, manifest, schema), []
         for draft in drafts:
             draft.writes_data |= not is_same_schema

@@ -64,6 +64,13 @@ class Volume(ABC):
         If it is cut short at any point, calling it again finishes the job.
         """
 
+    def has_leftovers(self, work: str) -> bool:
+        return bool(self.entries(work) - {"new/"} or self.entries(f"{work}/new"))
+
+    def clear_work(self, work: str) -> None:
+        """Remove all that a commit has left in `work`. An empty `<work>/new` may stay."""
+        self.remove_folder(work)
+
     def read(self, name: str) -> bytes | None:
         try:
             with self.open(name) as file:

@@ -2,19 +2,17 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from ...common.garbage import release_memory
 from ...load.rowset import ArrowTypes, Batches
 from ...load.store import HIDDEN_TYPES, TAG
-from ...tables.columns import VERSION
-from .batches import Cursor, copied
+from .batches import Cursor
 from .draft import NEW, Draft
 from .folder import TableFolder
+from .hidden import new_hidden
 from .index import new_index
 from .manifest import Manifest, Part
 from .schema import FileSchema
@@ -28,6 +26,7 @@ class PartWriter:
 
     def __init__(self, folder: TableFolder, files: SideFiles, manifest: Manifest, schema: FileSchema) -> None:
         self._folder, self._files, self._manifest, self._schema = folder, files, manifest, schema
+        self._with_hidden_values = sum(bool(part.hidden_values) for part in manifest.parts)
 
     def write(self, draft: Draft, indexes: bool) -> list[Part]:
         """Write what has changed. `indexes` asks for a new index even if the rows stay as they are."""
@@ -78,29 +77,30 @@ class PartWriter:
     def _write_part(
         self, part: Part, batches: Batches, *, writes_data: bool, hidden: ArrowTypes | None, indexed: ArrowTypes | None
     ) -> Part:
-        """Where `hidden` or `indexed` is None, the part keeps the side file that it has."""
-        seen = _Seen(part)
-        with ExitStack() as files:
-            index = files.enter_context(new_index(self._files, indexed or {}, part.rows))
-            side_name, side = None, None
-            if hidden:
-                side_name, side = files.enter_context(self._files.new_rows("hidden", pa.schema(hidden)))
+        """Where `hidden` or `indexed` is None, the part keeps what it has."""
+        sizes: list[int] = []
+        with (
+            new_index(self._files, indexed or {}, part.rows) as index,
+            new_hidden(self._files, part, hidden or {}, self._with_hidden_values) as side,
+        ):
 
             def passed() -> Iterator[pa.RecordBatch]:
                 for batch in batches:
                     index.add(batch)
-                    if side and hidden:
-                        seen.add_hidden(side.add(copied(batch, hidden)))
+                    side.add(batch)
                     if writes_data:
-                        yield seen.add_data(batch.select(list(self._schema.types)))
+                        data = batch.select(list(self._schema.types))
+                        sizes.append(data.nbytes)
+                        yield data
 
             if writes_data:
                 copy = self._write_data(part.number, passed(), part.rows)
-                part = replace(part, copy=copy, size=seen.size)
+                part = replace(part, copy=copy, size=sum(sizes))
             else:
                 list(passed())
         if hidden is not None:
-            part = replace(part, hidden=side_name, fingerprints=None, tag=seen.tag(), versions=seen.versions())
+            part = side.described(part)
+            self._with_hidden_values += bool(part.hidden_values)
         return part if indexed is None else index.described(part)
 
     def _write_data(self, number: int, batches: Batches, rows: int) -> str | None:
@@ -116,31 +116,3 @@ class PartWriter:
             with self._files.create(copy, folder.copies) as second, parquet.RowGroups(second, schema.arrow) as groups:
                 write_rows(file, schema, map(groups.add, named), rows, folder.url)
             return copy
-
-
-class _Seen:
-    """What the manifest is to say of a part, gathered as its rows pass by."""
-
-    def __init__(self, part: Part) -> None:
-        self._part = part
-        self.size = self._versioned = 0
-        self._tags: set[str | None] = set()
-        self._ends: list[int] = []
-
-    def add_data(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        self.size += batch.nbytes
-        return batch
-
-    def add_hidden(self, batch: pa.RecordBatch) -> None:
-        if self._part.tag is None and len(self._tags) < 2:
-            self._tags.update(pc.unique(batch[TAG]).to_pylist())
-        if VERSION in batch.schema.names and not batch[VERSION].null_count:
-            self._ends += pc.min_max(batch[VERSION]).as_py().values()
-            self._versioned += batch.num_rows
-
-    def tag(self) -> str | None:
-        return (next(iter(self._tags)) or "") if len(self._tags) == 1 else self._part.tag
-
-    def versions(self) -> tuple[int, int] | None:
-        """Version 1 kept no VERSION for each row, so where one is null, what was known of the part has to do."""
-        return (min(self._ends), max(self._ends)) if self._versioned == self._part.rows else self._part.versions

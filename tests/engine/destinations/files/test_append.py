@@ -34,7 +34,7 @@ def test_a_deleted_file_can_be_loaded_again(lake):
 
 
 def test_lost_fingerprints_are_not_taken_for_new_rows(disk):
-    disk.append(keyed(ids(1), (1, 3)))
+    disk.append(keyed(ids(*range(1000)), (1, 3)))  # the manifest itself holds those of a few rows
     disk.delete("_restingest/tables/t/side")
     with pytest.raises(LoadError, match="doubled"):
         disk.append(keyed(ids(1), (2, 4)))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_restingest.engine.common.errors import LoadError
-from airflow_provider_restingest.engine.destinations.files import index, loads, sizes
+from airflow_provider_restingest.engine.destinations.files import hidden, index, loads, sizes
 from airflow_provider_restingest.engine.destinations.files.disk import Disk
 from airflow_provider_restingest.engine.destinations.files.manifest import read_manifest
 from airflow_provider_restingest.engine.load import rowset
@@ -51,6 +51,8 @@ def small(monkeypatch):
     """Sizes at which a few rows and loads show all that millions do."""
     monkeypatch.setattr(sizes, "FULL_ROWS", 10)
     monkeypatch.setattr(index, "LEAST_ROWS", 4)
+    monkeypatch.setattr(hidden, "MOST_CELLS", 12)
+    monkeypatch.setattr(hidden, "MOST_PARTS", 3)
     monkeypatch.setattr(loads, "MOST_RECENT", 4)
     monkeypatch.setattr(loads, "PAGE_LOADS", 5)
 
@@ -157,6 +159,20 @@ def test_without_compact_each_load_keeps_its_file(disk, small):
     assert len(disk.names("t")) == 20
 
 
+def test_the_manifest_holds_the_hidden_values_of_only_so_many_small_files(disk, small):
+    table = FolderTarget(disk, compact=False)
+    for numbers in ([0], range(1, 14), [14], [15], [16]):
+        write(table, rows({ID: list(numbers), FINGERPRINT: list(map(tag, numbers))}), load(only_adds=True))
+    parts = read_manifest(Disk(disk.folder), f"{HOME}/table.json").parts
+    assert [part.hidden is None for part in parts] == [True, False, True, True, False]
+    found = ask(table, lambda stored: list(stored.scan({FINGERPRINT: TEXT}, Filter()).batches()))
+    assert pa.Table.from_batches(found)[FINGERPRINT].to_pylist() == list(map(tag, range(17)))
+
+
+def test_files_that_get_ever_smaller_are_joined_too():
+    assert sizes.to_join([(100 - number) / sizes.FULL_ROWS for number in range(16)]) == slice(0, 8)
+
+
 def test_years_of_runs_leave_tens_of_files_and_rewrite_a_row_a_few_times():
     chance, files, written = random.Random(1), [], 0
     for _ in range(10_000):
@@ -166,7 +182,7 @@ def test_years_of_runs_leave_tens_of_files_and_rewrite_a_row_a_few_times():
             files[run] = [sum(files[run])]
         assert len(files) < 50
     assert max(files) <= sizes.FULL_ROWS
-    assert written < 10 * sum(files)
+    assert written < 5 * sum(files)
 
 
 def test_loads_that_only_add_share_one_record_for_each_source(table):

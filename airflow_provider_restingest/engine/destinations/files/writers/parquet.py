@@ -3,6 +3,7 @@
 import io
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import IO, Any, Self
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ _ROW_GROUP_ROWS = 2**20
 _ARRAY_OVERHEAD_BYTES = 512
 # A column of mostly distinct values gains nothing from a dictionary, and this gives up on one early.
 _DICTIONARY_BYTES = 2**16
+# In a row group of fewer rows, dictionaries cost time and save no space.
+_FEWEST_DICTIONARY_ROWS = 1000
 _WRITE_BYTES = 2**20
 _READ_CELLS = 200_000
 
@@ -37,12 +40,12 @@ class RowGroups:
     """
 
     def __init__(self, file: IO[bytes], schema: pa.Schema, group_bytes: int | None = None, **options: Any) -> None:
-        self._group_bytes = group_bytes or ROW_GROUP_BYTES
+        self._schema, self._group_bytes, self._options = schema, group_bytes or ROW_GROUP_BYTES, options
+        self._closing = ExitStack()
         # Arrow writes each page and header alone, and every write to a Python file waits for the GIL.
-        self._buffer = pa.BufferedOutputStream(pa.PythonFile(_LeftOpen(file), "w"), _WRITE_BYTES)
-        self._writer = pq.ParquetWriter(
-            self._buffer, schema, compression="snappy", dictionary_pagesize_limit=_DICTIONARY_BYTES, **options
-        )
+        buffer = pa.BufferedOutputStream(pa.PythonFile(_LeftOpen(file), "w"), _WRITE_BYTES)
+        self._buffer = self._closing.enter_context(buffer)
+        self._writer: pq.ParquetWriter | None = None
         self._encoder = ThreadPoolExecutor(1, "restingest-parquet")
         self._encoding: Future[None] | None = None
         self._gathered: list[pa.RecordBatch] = []
@@ -53,9 +56,9 @@ class RowGroups:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        with self._buffer, self._writer, self._encoder:
-            if failure is None and (last := self._take_group()):
-                self._writer.write_table(last, last.num_rows)
+        with self._closing, self._encoder:
+            if failure is None:
+                self._write(self._take_group())
 
     def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Returns the batch, so that another writer can have it too."""
@@ -63,8 +66,7 @@ class RowGroups:
         self._bytes += batch.get_total_buffer_size()
         self._rows += batch.num_rows
         if self._bytes >= self._group_bytes or self._rows >= _ROW_GROUP_ROWS:
-            if group := self._take_group():
-                self._encoding = self._encoder.submit(self._writer.write_table, group, group.num_rows)
+            self._encoding = self._encoder.submit(self._write, self._take_group())
         elif len(self._loose) * batch.num_columns * _ARRAY_OVERHEAD_BYTES >= ROW_GROUP_BYTES // 4:
             # Tiny arrays cost more memory than their values do.
             self._gathered.append(pa.concat_batches(self._loose))
@@ -75,9 +77,24 @@ class RowGroups:
         """The rows gathered so far, once the group before them is written."""
         if self._encoding:
             self._encoding.result()
-        group = pa.Table.from_batches(self._gathered + self._loose, self._writer.schema)
+        group = pa.Table.from_batches(self._gathered + self._loose, self._schema)
         self._gathered, self._loose, self._bytes, self._rows = [], [], 0, 0
         return group
+
+    def _write(self, group: pa.Table) -> None:
+        if self._writer is None:
+            writer = pq.ParquetWriter(
+                self._buffer,
+                self._schema,
+                compression="snappy",
+                use_dictionary=group.num_rows >= _FEWEST_DICTIONARY_ROWS,
+                dictionary_pagesize_limit=_DICTIONARY_BYTES,
+                store_schema=False,  # Parquet's own types say it all, and Arrow's schema would repeat each name
+                **self._options,
+            )
+            self._writer = self._closing.enter_context(writer)
+        if group:
+            self._writer.write_table(group, group.num_rows)
 
 
 def write(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

@@ -9,6 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from ..common.errors import DataError, LoadError
+from ..common.garbage import release_memory
 from ..common.temp_files import ALIGNMENT, SpillFile
 from .column_types import NULL, ColumnType, cast_exactly
 from .columns import HIDDEN, ColumnId, field_id, path_of
@@ -18,6 +19,7 @@ FORMAT_VERSION = 1
 _FRAME = struct.Struct("<BIQ")  # format version, bytes of the description, bytes of the Arrow stream
 _SEARCHED_BYTES = 1 << 20
 _BATCH_CELLS = 2_000_000
+_MANY_COLUMNS = 1000
 _split_description = msgspec.json.Decoder(tuple[int, msgspec.Raw]).decode
 _TYPE_FIELDS = attrgetter("kind", "whole_digits", "scale", "fits_float", "xml_shapes")
 
@@ -69,7 +71,10 @@ class StagedTable:
                 writer.write_batch(batch)
         description = msgspec.json.encode([rows, types])
         padding = b" " * (-(_FRAME.size + len(description)) % ALIGNMENT)
-        self._write(description + padding, stream.getvalue())
+        stream_bytes = stream.getvalue()
+        self._write(description + padding, stream_bytes, rows, {each: kind for each, (_, kind) in chunks.items()})
+        if len(chunks) > _MANY_COLUMNS:  # their small buffers leave tens of megabytes behind
+            release_memory(stream_bytes.size)
 
     def batches(self, schema: Mapping[ColumnId, pa.DataType]) -> Iterator[pa.RecordBatch]:
         """The rows in order, as these columns cast to these types. A column that was never seen is all null.
@@ -123,13 +128,15 @@ class StagedTable:
             description, stream = frames.read(described), frames.read(streamed)
             if len(description) + len(stream) < described + streamed:
                 raise LoadError("the staged rows are cut short. Clear the task that staged them")
-            self._write(description, stream)
+            rows, types = msgspec.json.decode(description)
+            self._write(description, stream, rows, {column: ColumnType(*fields) for column, fields in types.items()})
 
-    def _write(self, description: bytes, stream: bytes | pa.Buffer) -> None:
-        rows, types = msgspec.json.decode(description)
+    def _write(
+        self, description: bytes, stream: bytes | pa.Buffer, rows: int, types: Mapping[ColumnId, ColumnType]
+    ) -> None:
         self._columns = None
-        for column, fields in types.items():
-            self._types[column] = self._types.get(column, NULL).widen(ColumnType(*fields))
+        for column, kind in types.items():
+            self._types[column] = self._types.get(column, NULL).widen(kind)
         if len(self._types) > MAX_COLUMNS + len(HIDDEN):
             raise too_many_columns([path_of(column) for column in self._types])
         self._file.append(_FRAME.pack(FORMAT_VERSION, len(description), len(stream)), description, stream)

@@ -17,7 +17,7 @@ class Cursor:
     """Hands out the rows of some batches in runs of any length."""
 
     def __init__(self, batches: Batches) -> None:
-        self._batches = filter(None, batches)
+        self._batches: Iterator[pa.RecordBatch] = filter(None, batches)
         self._rest: pa.RecordBatch | None = None
 
     def peek(self) -> pa.RecordBatch:
@@ -30,6 +30,11 @@ class Cursor:
             taken, self._rest = batch.slice(0, count), batch.slice(min(count, batch.num_rows))
             count -= taken.num_rows
             yield taken
+
+    def last_run(self, count: int) -> Iterator[pa.RecordBatch]:
+        """Like `run`, and then it lets go of the source, which frees what that holds."""
+        yield from self.run(count)
+        self._batches, self._rest = iter(()), None
 
     def take(self, count: int) -> dict[str, pa.Array]:
         """The columns of the next rows, of which there must be some."""

@@ -33,8 +33,11 @@ class FileSchema:
 
     def batches(self, rows: RowSet) -> Iterator[pa.RecordBatch]:
         """The rows as a file holds them."""
-        for batch in rows.read(self.types):
-            yield batch.rename_columns(self.arrow.names)
+        return map(self.named, rows.read(self.types))
+
+    def named(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """A file's columns, from a batch that has them by their ids. All share one schema, which long names make large."""
+        return pa.RecordBatch.from_arrays(batch.select(list(self.types)).columns, schema=self.arrow)
 
     def _held_as(self, kind: ColumnType) -> pa.DataType:
         keeps_spelling = self.style.format != "parquet" and kind.kind in ("float", "decimal")

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from ...common.garbage import release_memory
 from ...common.masks import Mask, both, to_mask
 from ...load.rowset import RowSet, Schema
 from ...load.store import TAG, Filter
@@ -16,6 +17,9 @@ from .index import Probe
 from .loads import LoadBook
 from .manifest import Part
 from .side_files import SideFiles
+
+_COMPARED_BYTES = 32
+"""About what a row takes while it is compared."""
 
 
 class Search:
@@ -43,6 +47,7 @@ class Search:
             return {}
         # In one go, as a comparison with many rows costs much however few rows are compared with them.
         mask, start, found = where.mask(concatenated([draft.rows for draft in masks])), 0, {}
+        release_memory(len(mask) * _COMPARED_BYTES)
         for draft, tagged in masks.items():
             own = mask[start : start + len(draft.rows)]
             start += len(own)

@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 _SMALL_BYTES = 2**20
 _MOST_KEPT_BYTES = 16 * 2**20
-_ROW_GROUP_BYTES = 2**20
 
 
 class MissingSideFile(LoadError):
@@ -77,7 +76,7 @@ class SideFiles:
     def new_rows(self, purpose: str, schema: pa.Schema) -> Iterator[tuple[str, parquet.RowGroups]]:
         """A new Parquet file's name, and its writer."""
         name = f"{purpose}-{uuid.uuid4().hex}.parquet"
-        with self._create_new(name) as file, parquet.RowGroups(file, schema, _ROW_GROUP_BYTES) as groups:
+        with self._create_new(name) as file, parquet.RowGroups(file, schema, is_beside=True) as groups:
             yield name, groups
 
     def read_json(self, name: str, kind: type[T]) -> T:

@@ -49,7 +49,7 @@ class PartWriter:
             return [part]
         cursor, counts = Cursor(draft.rows.read(types)), [count]
         if splits:
-            sample = cursor.peek().select(list(self._schema.types))
+            sample = self._schema.named(cursor.peek())
             counts = file_rows(count, sample.nbytes / sample.num_rows * count, self._schema.style.format)
 
         parts: list[Part] = []
@@ -61,7 +61,7 @@ class PartWriter:
             parts.append(
                 self._write_part(
                     part,
-                    cursor.run(rows),
+                    cursor.run(rows) if len(parts) + 1 < len(counts) else cursor.last_run(rows),
                     writes_data=draft.writes_data,
                     hidden=hidden if draft.writes_hidden or len(counts) > 1 else None,
                     indexed=indexed if draft.writes_data or indexes else None,
@@ -89,7 +89,7 @@ class PartWriter:
                     index.add(batch)
                     side.add(batch)
                     if writes_data:
-                        data = batch.select(list(self._schema.types))
+                        data = self._schema.named(batch)
                         sizes.append(data.nbytes)
                         yield data
 
@@ -107,12 +107,11 @@ class PartWriter:
         """Write a file for the folder, and return the name of its Parquet copy if it needs one."""
         folder, schema, name = self._folder, self._schema, self._manifest.file_name(number)
         self._manifest.put.append(name)
-        named = (batch.rename_columns(schema.arrow.names) for batch in batches)
         with folder.volume.create_new(f"{folder.new_files}/{name}") as file:
             if schema.style.format == "parquet" or not rows:
-                write_rows(file, schema, named, rows, folder.url)
+                write_rows(file, schema, batches, rows, folder.url)
                 return None
             copy = f"{uuid.uuid4().hex}.parquet"
             with self._files.create(copy, folder.copies) as second, parquet.RowGroups(second, schema.arrow) as groups:
-                write_rows(file, schema, map(groups.add, named), rows, folder.url)
+                write_rows(file, schema, map(groups.add, batches), rows, folder.url)
             return copy

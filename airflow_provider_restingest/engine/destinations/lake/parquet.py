@@ -6,8 +6,8 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-_READ_CELLS = 200_000
-_READ_BYTES = 8 * 2**20
+_READ_CELLS = 100_000
+_READ_BYTES = 3 * 2**20
 
 
 def open_file(file: IO[bytes], *, is_remote: bool) -> pq.ParquetFile:

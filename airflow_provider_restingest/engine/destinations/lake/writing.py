@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...common.errors import LoadError, RestIngestError
+from ...common.garbage import release_memory
 from ...load.rowset import Batches
 from ...tables.columns import ColumnId
 from ..files.batches import Cursor
@@ -42,12 +43,13 @@ class FileWriter:
         with new_index(self._side_files, types, rows) as index, transaction.create(path) as file:
             # Iceberg asks for short decimals as integers, and Spark writes them so for Delta too.
             options = {"metadata_collector": footers, "store_decimal_as_integer": True}
-            with RowGroups(file, transaction.file_schema, None, **options) as groups:
+            with RowGroups(file, transaction.file_schema, **options) as groups:
                 for batch in batches:
                     index.add(batch)
                     contents.add(batch)
                     groups.add(self._as_stored(batch))
             size = file.tell()
+        release_memory(size)
         self.added.append(DataFile(path, rows, size, transaction.entry(path, size, footers[0])))
         return index.described(contents.as_part(path, last_load))
 

@@ -10,14 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 ROW_GROUP_BYTES = 6 * 2**20
+_SIDE_GROUP_BYTES = 2**20
 _ROW_GROUP_ROWS = 2**20
 _ARRAY_OVERHEAD_BYTES = 512
 # A column of mostly distinct values gains nothing from a dictionary, and this gives up on one early.
 _DICTIONARY_BYTES = 2**16
 # In a row group of fewer rows, dictionaries cost time and save no space.
 _FEWEST_DICTIONARY_ROWS = 1000
+# Arrow's allocator sets megabytes aside for each size of buffer above this, and larger pages are hardly more compact.
+_PAGE_BYTES = 2**15
 _WRITE_BYTES = 2**20
-_READ_CELLS = 200_000
+_READ_CELLS = 100_000
 
 
 class _LeftOpen(io.RawIOBase):
@@ -36,11 +39,13 @@ class _LeftOpen(io.RawIOBase):
 class RowGroups:
     """Gathers batches, however small, into row groups of a size that reads well and bounds the memory.
 
-    One group is encoded in a thread while the next is gathered.
+    One group is encoded in a thread while the next is gathered. But each thread that uses Arrow holds on to some
+    15 MB, so a file that `is_beside` another, and is written in the same pass, gets no thread and smaller groups.
     """
 
-    def __init__(self, file: IO[bytes], schema: pa.Schema, group_bytes: int | None = None, **options: Any) -> None:
-        self._schema, self._group_bytes, self._options = schema, group_bytes or ROW_GROUP_BYTES, options
+    def __init__(self, file: IO[bytes], schema: pa.Schema, *, is_beside: bool = False, **options: Any) -> None:
+        self._schema, self._is_beside, self._options = schema, is_beside, options
+        self._group_bytes = _SIDE_GROUP_BYTES if is_beside else ROW_GROUP_BYTES
         self._closing = ExitStack()
         # Arrow writes each page and header alone, and every write to a Python file waits for the GIL.
         buffer = pa.BufferedOutputStream(pa.PythonFile(_LeftOpen(file), "w"), _WRITE_BYTES)
@@ -66,7 +71,11 @@ class RowGroups:
         self._bytes += batch.get_total_buffer_size()
         self._rows += batch.num_rows
         if self._bytes >= self._group_bytes or self._rows >= _ROW_GROUP_ROWS:
-            self._encoding = self._encoder.submit(self._write, self._take_group())
+            if self._is_beside:
+                self._write(self._take_group())
+            else:
+                self._encoding = self._encoder.submit(self._write_and_release, self._take_group())
+                _release()
         elif len(self._loose) * batch.num_columns * _ARRAY_OVERHEAD_BYTES >= ROW_GROUP_BYTES // 4:
             # Tiny arrays cost more memory than their values do.
             self._gathered.append(pa.concat_batches(self._loose))
@@ -81,12 +90,17 @@ class RowGroups:
         self._gathered, self._loose, self._bytes, self._rows = [], [], 0, 0
         return group
 
+    def _write_and_release(self, group: pa.Table) -> None:
+        self._write(group)
+        _release()
+
     def _write(self, group: pa.Table) -> None:
         if self._writer is None:
             writer = pq.ParquetWriter(
                 self._buffer,
                 self._schema,
                 compression="snappy",
+                data_page_size=_PAGE_BYTES,
                 use_dictionary=group.num_rows >= _FEWEST_DICTIONARY_ROWS,
                 dictionary_pagesize_limit=_DICTIONARY_BYTES,
                 store_schema=False,  # Parquet's own types say it all, and Arrow's schema would repeat each name
@@ -95,6 +109,11 @@ class RowGroups:
             self._writer = self._closing.enter_context(writer)
         if group:
             self._writer.write_table(group, group.num_rows)
+
+
+def _release() -> None:
+    """Arrow keeps freed memory for a second, in which many groups pass. Each thread has to release its own."""
+    pa.default_memory_pool().release_unused()
 
 
 def write(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

@@ -29,6 +29,7 @@ CLAIM_SUFFIX = ".claim"
 """Added to a Variable's name, names the Variable whose team alone may change it."""
 _DESCRIPTION = "Kept by the restingest provider. Do not edit."
 _STAGING_KEY = "restingest_staging_secret_v1"  # Airflow hides the value of a Variable with "secret" in its name
+_KEY_OF_THIS_PROCESS = secrets.token_bytes(32)
 _ATTEMPTS = 4
 # Airflow warns about a shorter one, and does not mask it.
 _SHORTEST_MASKED = 5
@@ -222,9 +223,10 @@ def staging_key(settings: ConnectionSettings) -> bytes:
     """The key for staged rows that hold secrets. It is made at its first use, and each team has its own.
 
     A script with no database, which has only its own later tries to pass rows to, uses the connection's credentials.
+    With none of those either, its key is stored nowhere, and another process fetches the rows again.
     """
     if (variables := shared_variables()) is None:
-        return key_from_credentials(settings)
+        return key_from_credentials(settings) or _KEY_OF_THIS_PROCESS
     name = _STAGING_KEY + variables.team_suffix
     if (key := variables.get(name)) is None:
         with variables.lock(name, LOCK_SECONDS):

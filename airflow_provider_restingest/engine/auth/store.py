@@ -19,6 +19,7 @@ from ..common.urls import origin_of
 from ..config.connection import SIGN_IN_FIELDS, ConnectionSettings
 from ..http.redaction import Redactor
 from .caller import Caller
+from .secrets import secrets_of
 
 LOCK_SECONDS = 20
 NO_STORE = "Airflow's metadata database is not reachable from here"
@@ -245,9 +246,14 @@ class Vault:
             self._redactor.add(secret)
 
 
-def key_from_credentials(settings: ConnectionSettings) -> bytes:
-    """32 bytes that only someone with the connection's credentials can work out. Tokens have another key."""
-    return _stretch(b"staging" + _credentials_of(settings))[:32]
+def key_from_credentials(settings: ConnectionSettings) -> bytes | None:
+    """32 bytes that only someone with the connection's credentials can work out. None if those hold no secret.
+
+    Tokens have another key.
+    """
+    credentials = _credentials_of(settings)
+    has_secret = any(encode_sorted(secret)[1:-1] in credentials for secret in secrets_of(settings))
+    return _stretch(b"staging" + credentials)[:32] if has_secret else None
 
 
 def _credentials_of(settings: ConnectionSettings) -> bytes:

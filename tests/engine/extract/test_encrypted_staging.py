@@ -67,3 +67,27 @@ def test_only_a_file_with_a_secret_needs_the_key(tmp_path, before):
     ours.put_rows("a/plain", io.BytesIO(b"rows"))
     with ours.get("a/secret") as secret, others.get("a/plain") as plain:
         assert (secret.read(), plain.read(), others.get("a/secret")) == (content, b"rows", None)
+
+
+@pytest.mark.parametrize(
+    ("connection", "goes_on"),
+    [
+        ({}, False),
+        ({"headers": {"Accept": "application/json"}}, False),
+        ({"auth_type": "none", "login": "ann"}, False),
+        ({"password": 'the "connection" has a secret'}, True),
+    ],
+)
+def test_script_with_no_database_is_run_again(serve, monkeypatch, connection, goes_on):
+    """What another process can decrypt with no secret of the connection, anyone can."""
+    monkeypatch.setattr(variables, "shared_variables", lambda: None)
+    api = serve(lambda request: Reply({}, 503) if 13 <= request.number <= 15 else [{"id": request.query["n"]}])
+    parents = [{"id": n, "token": f"{SECRET}{n}"} for n in range(15)]
+    settings = {"connection": connection | {"concurrency": 1}, "parent": parents, "run_id": "r"}
+    settings["params"] = {"n": "{parent.id}", "access_token": "{parent.token}"}
+    with refused("ResponseError", "503"):
+        api.ingest(**settings)
+    assert SECRET.encode() not in stored(api.folder)
+    monkeypatch.setattr(variables, "_KEY_OF_THIS_PROCESS", b"of another process".ljust(32), raising=False)
+    assert api.ingest(**settings).rows == 15
+    assert api.requests[15].query["n"] == ("12" if goes_on else "0")

@@ -43,10 +43,22 @@ class Content:
     """The same body with the records at another path. Unlike `document`, it sees all of a large body."""
     document_along: Callable[[JsonPath], Any] | None = None
     """For a large body: a document in which this one path finds all that the body has there."""
+    first_match: Callable[[JsonPath], Any] | None = None
+    """For a large body: the first value at a path in all of it, or MISSING."""
 
     @property
     def is_xml(self) -> bool:
         return isinstance(self.format, Xml)
+
+    def get(self, path: JsonPath) -> Any:
+        """The first value at the path, or MISSING. Unlike `document`, it sees all of a large body."""
+        if self.document is MISSING:
+            return MISSING
+        if self.first_match is None:
+            return path.get(self.document, is_xml=self.is_xml)
+        is_at_an_end = all(isinstance(step, str) or step in (0, -1) for step in path.steps or ())
+        value = path.get(self.document, is_xml=self.is_xml) if path.is_single and is_at_an_end else MISSING
+        return self.first_match(path) if value is MISSING else value
 
     def with_records(self, batches: Callable[[], Iterator[RecordBatch]]) -> "Content":
         """The same document with other records."""

@@ -14,6 +14,7 @@ from .archives import Unpacker
 from .content import Content, RecordBatch
 from .delimited import read_delimited
 from .detect import choose_format, refuse_html, source_of
+from .first_match import first_match
 from .grid import ColumnNames, HeaderOnly
 from .json_body import read_json, read_json_lines
 from .records import RecordBuffer, add_records, steps_of
@@ -69,7 +70,8 @@ def read_content(
             content = replace(content, select=functools.partial(_select_again, content, tree, spill))
             if isinstance(tree, Spilled):
                 along = functools.partial(_document_along, tree, spill, is_xml=content.is_xml)
-                content = replace(content, document_along=functools.cache(along))
+                first = functools.partial(first_match, tree, spill, is_xml=content.is_xml)
+                content = replace(content, document_along=functools.cache(along), first_match=functools.cache(first))
     content = _with_records(content or Content(), records)
     return replace(content, missing=list(missing), header=header, counts=counts, unpacked_bytes=unpacker.unpacked_bytes)
 

@@ -49,8 +49,11 @@ class Page:
     def read(self, place: str, default: Any = None) -> Any:
         """The value at `$.path`, `header:Name` or `last:$.path`."""
         content = self.content
-        headers = self.response.headers
-        value = read_place(place, document=content.document, headers=headers, last=content.last, is_xml=content.is_xml)
+        if place.startswith(("header:", "last:")):
+            headers = self.response.headers
+            value = read_place(place, document=MISSING, headers=headers, last=content.last, is_xml=content.is_xml)
+        else:
+            value = content.get(json_path(place))
         if content.is_xml and isinstance(value, dict):
             value = value.get(XML_TEXT)  # an XML element with attributes
         return default if value is MISSING else value

@@ -26,6 +26,7 @@ from ..http.request import Request
 from ..http.response import Body, Response
 from .envelope import ReportedFailure, find_failure, matches
 from .page import Page
+from .second_list import has_empty_main_list
 
 _ACCEPTED, _NO_CONTENT, _NOT_MODIFIED, _NOT_FOUND = 202, (204, 205), 304, 404
 # A body that is larger is no mere message, and is not read a second time to look for one.
@@ -188,7 +189,8 @@ class PageFetcher:
     def _check_rows(self, page: Page, unreadable: RestIngestError | None) -> None:
         if unreadable:
             raise unreadable
-        if page.content.missing and not (self.endpoint.records_optional or page.removed.count):
+        may_be_missing = self.endpoint.records_optional or page.removed.count
+        if page.content.missing and not (may_be_missing or has_empty_main_list(self.endpoint, page)):
             raise ResponseError(self._explain_missing(page))
         try:
             _check_records(page, self.endpoint)

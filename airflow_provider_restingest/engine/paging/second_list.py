@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..common.duplicates import DuplicateFilter, digest
 from ..common.errors import ConfigError, PaginationError
-from ..common.places import json_path
+from ..common.places import json_path, spell_path
 from ..config.endpoint import Endpoint
 from .page import Page
 
@@ -31,22 +31,33 @@ class MainRows:
         return self.reply
 
 
+def has_empty_main_list(endpoint: Endpoint, reply: Page) -> bool:
+    """Whether the records are a second list on a page with no rows, from which APIs leave it out."""
+    path = _main_path(endpoint, reply)
+    return path is not None and reply.read(spell_path(json_path(path).holder)) == []
+
+
+def _main_path(endpoint: Endpoint, reply: Page) -> str | None:
+    if endpoint.paginate and endpoint.paginate.main_list:
+        return endpoint.paginate.main_list
+    is_included = all(json_path(path).holder[:1] in _INCLUDED for path in endpoint.records)
+    return _DATA if is_included and isinstance(reply.read(_DATA), list) else None
+
+
 class SecondList:
     """One walk's reading of such records."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._named = endpoint.paginate.main_list if endpoint.paginate else None
-        self._is_included = all(json_path(path).holder[:1] in _INCLUDED for path in endpoint.records)
-        self._has_key = bool(endpoint.key)
+        self._endpoint, self._has_key = endpoint, bool(endpoint.key)
         self._seen = DuplicateFilter()
         self._path: str | None = None
 
     def main_rows(self, reply: Page) -> MainRows | None:
         """None where the records are no second list."""
-        if self._path is None and (self._named or (self._is_included and isinstance(reply.read(_DATA), list))):
-            self._path = self._named or _DATA
-            if reply.count and not reply.content.select(self._path).count and reply.read(self._path) != []:
-                raise ConfigError(f"the reply has no list at {self._path!r}. Correct the paginator's `main_list`")
+        if self._path is None and (path := _main_path(self._endpoint, reply)):
+            self._path = path
+            if reply.count and not reply.content.select(path).count and reply.read(path) != []:
+                raise ConfigError(f"the reply has no list at {path!r}. Correct the paginator's `main_list`")
         if self._path is None:
             return None
         return MainRows(replace(reply, content=reply.content.select(self._path)), reply, self._has_key)

@@ -50,3 +50,19 @@ def test_records_of_rows_that_move_are_found(serve):
 def test_a_mistyped_main_list_is_refused(serve):
     with refused("ConfigError", "$.dta", "main_list"):
         serve(orders(records(0, 14))).ingest(records="$.users", paginate={**BY_OFFSET, "main_list": "$.dta"})
+
+
+@pytest.mark.parametrize("count", [0, 6])
+@pytest.mark.parametrize(("name", "main_list"), [("included", None), ("users", "$.data"), ("users", "$.data[*]")])
+def test_an_empty_page_needs_no_second_list(serve, name, main_list, count):
+    def respond(request):
+        page = records(0, count)[int(request.query["offset"]) :][:4]
+        return {"data": page, name: page} if page else {"data": []}
+
+    assert serve(respond).ingest(records=f"$.{name}", paginate={"type": "offset", "main_list": main_list}).rows == count
+
+
+@pytest.mark.parametrize("reply", [{"data": records(0, 2)}, {"other": []}])
+def test_any_other_page_does(serve, reply):
+    with refused("ResponseError", "$.included", "records_optional"):
+        serve(reply).ingest(records="$.included", paginate="offset")

@@ -89,6 +89,18 @@ def test_a_value_stays_text_in_a_raw_body(value):
         assert (element.get("b"), element.text or "") == (value, value)
 
 
+QUERY_PIECES = ("{parent.v}", "query", '"query":', "$filter=", "<q>", '"', "'", "\\", "(", ")", "=", "&", "%27", " or ")
+
+
+@fuzz(made_of(*QUERY_PIECES), made_of(*QUERY_PIECES[1:], most=3), st.sampled_from(["json", "xml", "graphql", "text"]))
+def test_queries(template, value, content_type):
+    values = Values(NOW, parent={"v": value})
+    with suppress(RestIngestError):
+        assert "{parent.v}" not in values.fill_raw_body(template, content_type)
+    with suppress(RestIngestError):
+        assert "{parent.v}" not in values.fill_path(f"{template}?{template}")
+
+
 @fuzz(made_of("1", "0", "99999999999", "-", ".", " ", "s", "m", "h", "d", "w", "mo", "y", "P", "T", "days", most=6))
 def test_durations(text):
     with suppress(RestIngestError):

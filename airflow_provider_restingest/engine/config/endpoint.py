@@ -195,7 +195,7 @@ class Endpoint(Setting):
     def fixed_columns(self, filters: list[tuple[Filter, Any]], values: Values) -> dict[str, Any]:
         """The constants, and the values of filters with `output`, held as a reply's values are."""
         fixed = {used.column: values.fill_value(value) for used, value in filters if used.output}
-        return dict(decode(encode(fixed | values.fill_value(self.constants, keeps_null=True))))
+        return dict(decode(encode(fixed | values.fill_constants(self.constants))))
 
     @property
     def steps(self) -> list[Step]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -21,7 +21,7 @@ from ..common.places import MISSING
 from ..common.times import Duration, in_utc, zone
 from ..common.urls import is_absolute
 from ..common.wording import suggest
-from .query_strings import PATH, escape_in_query
+from .query_strings import HERE, Query, query_in_body, query_in_pairs, query_in_path, query_named
 from .windows import Span
 
 _CALENDAR_PARTS = {"CYYY": "YYYY", "CY": "YY", "MMM": "MMM", "MM": "MM", "M": "M", "DD": "DD", "D": "D"}
@@ -43,7 +43,7 @@ PARENT_PREFIX = "_parent_"
 _PLACEHOLDER = re.compile(rf"\{{(parent\.[^{{}}]+|job\.\w+|page|rows|{TIME_PATTERN})\}}")
 # A word and then a dot or a shift, which neither GraphQL nor JSON has after a brace. `{{` starts another's template.
 _LIKE_A_PLACEHOLDER = re.compile(r"""(?<!\{)\{\s*(?P<word>[A-Za-z]{2,8})(?P<rest>(?:\.\w|[+-]\d)[^{}"'=,]*)\}""")
-_NEXT_PAIR = re.compile(r"&(?![^{}]*\})")  # but for an `&` within a placeholder
+_ALWAYS_PLAIN = re.compile(r"\w*")
 _QUERY_START = re.compile(rf"{_PLACEHOLDER.pattern}|(\?)")
 
 
@@ -180,7 +180,11 @@ class Values:
             if value == [] and not keeps_null and (column := parent_column(whole[1])):
                 raise _no_value(column, [])  # as a repeated parameter, it would be left out
             return value
-        return self._fill(template, lambda text: text, name)
+        return self._fill(template, str, partial(query_named, name))
+
+    def fill_constants(self, constants: Mapping[str, Any]) -> dict[str, Any]:
+        """They are not sent, so none is a query, whatever its name."""
+        return {name: self.fill_value(value, keeps_null=True) for name, value in constants.items()}
 
     def fill_path(self, template: str) -> str:
         """Fill a path and its query, URL-escaped. A lone value that is a full URL is taken as it is."""
@@ -189,25 +193,25 @@ class Values:
             if is_absolute(url):
                 return url
         cut = len(without_query(template))
-        path = self._fill(template[:cut], _escape_segment, PATH)
+        path = self._fill(template[:cut], _escape_segment, query_in_path)
         if {".", ".."} & set(path.split("/")) - set(template.split("/")):
             raise DataError(f"the values for {template!r} make a '.' or '..' segment, which would change the path")
-        pairs = _NEXT_PAIR.split(template[cut:])
-        return path + "&".join(self._fill(pair, _escape_url, pair.partition("=")[0].lstrip("?")) for pair in pairs)
+        return path + template[cut : cut + 1] + self._fill(template[cut + 1 :], _escape_url, query_in_pairs)
 
     def fill_raw_body(self, template: str, content_type: str) -> str:
         """Fill a text body, with the escaping that its content type needs."""
         escape = next((how for kind, how in _BODY_ESCAPES.items() if kind in content_type), str)
-        return self._fill(template, escape, write_rows=lambda rows: _write_rows(rows, content_type, escape))
+        find_query = partial(query_in_body, content_type=content_type)
+        return self._fill(template, escape, find_query, lambda rows: _write_rows(rows, content_type, escape))
 
     def _fill(
         self,
         template: str,
         escape: Callable[[str], str],
-        name: str = "",
+        find_query: Callable[[str], Query | None],
         write_rows: Callable[[Any], str] | None = None,
     ) -> str:
-        """`name` is that of the parameter or the field whose value the template is."""
+        """`find_query` takes the template with HERE for a value, and gives the query in which that stands."""
 
         def replacement(match: re.Match[str]) -> str:
             value = self._value(match[1])
@@ -217,7 +221,11 @@ class Values:
                 return ""
             if write_rows and match[1] == "rows":
                 return write_rows(value)
-            return escape(escape_in_query(as_text(value), name, template, match.start()))
+            text = as_text(value)
+            if not _ALWAYS_PLAIN.fullmatch(text) and (query := find_query(_marked(template, match))):
+                # A time is spelled by the template's author, and JSON keeps a list's texts within its quotes.
+                text = query.escape(text, is_plain=is_time(match[1]) or not isinstance(value, str))
+            return escape(text)
 
         return _PLACEHOLDER.sub(replacement, template)
 
@@ -234,6 +242,12 @@ class Values:
         if self.parent[column] is None and not keeps_null:
             raise _no_value(column, None)
         return self.parent[column]
+
+
+def _marked(template: str, placeholder: re.Match[str]) -> str:
+    """The template with HERE for this placeholder, and a plain value for each of the others."""
+    sides = template[: placeholder.start()], template[placeholder.end() :]
+    return HERE.join(_PLACEHOLDER.sub("0", side).replace(HERE, "0") for side in sides)
 
 
 def _no_value(column: str, value: Any) -> DataError:
@@ -264,7 +278,6 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _XML_BLANKS = {ord(blank): f"&#{ord(blank)};" for blank in "\t\n\r"}  # a parser would change them
 _BODY_ESCAPES: dict[str, Callable[[str], str]] = {
     "json": lambda text: encode(text).decode()[1:-1],
-    "graphql": lambda text: encode(text).decode()[1:-1],
     "xml": _escape_xml,
     "x-www-form-urlencoded": _escape_url,
 }

@@ -22,6 +22,7 @@ from ..incremental.plan import Plan
 from ..incremental.walk_rules import walk_rules_of
 from ..paging.checks import Identify
 from ..paging.fetch import PageFetcher
+from ..paging.joins import Overlaps
 from ..paging.requests import AskedFor
 from ..paging.rereading import SharedKeys
 from ..paging.walk import CannotResume, FetchedPage, Walk
@@ -118,6 +119,7 @@ class Walks:
             undecoded=True,
             may_postpone=may_postpone,
         )
+        self._overlaps = Overlaps()
         self._pool = ThreadPoolExecutor(client.settings.concurrency, thread_name_prefix="restingest")
 
     def run(
@@ -206,7 +208,7 @@ class Walks:
         checks = rules.checks(identify, seen[partition.group] if partition.position else None)
         ahead = 1 if self._call else self._client.settings.concurrency // threads
         fetcher = rules.fetcher(self._fetcher, bookmark)
-        walk = Walk(fetcher, build, checks, self._pool, ahead, shared_keys=self._shared_keys)
+        walk = Walk(fetcher, build, checks, self._pool, ahead, shared_keys=self._shared_keys, overlaps=self._overlaps)
         wanted = rules.wanted(self._plan, partition.parent.start, bookmark)
         pages = rules.pages(walk.pages(partition.position), wanted, checks)
         if self._cap:
@@ -241,14 +243,14 @@ class Walks:
 
     def first_requests(self, parent: Parent, rows: Any) -> list[Any]:
         """What each of a parent's walks asks for."""
-        asked = []
+        asked: list[Any] = []
         for span, filters in self._walks(parent):
             values = replace(self._values, span=span, parent=parent.values, rows=rows)
             asked.append(self._asked_for.plain(values, {used.place: value for used, value in self._filters[filters]}))
             asked += self._jobs.first_requests(values) if self._jobs else []
             # Rows whose key holds another time are not missing from this reply.
             if dated := self._endpoint.dated_key_constants:
-                asked.append(replace(values, span=span or self._span).fill_value(dated, keeps_null=True))
+                asked.append(replace(values, span=span or self._span).fill_constants(dated))
         return asked
 
     def _walks(self, parent: Parent) -> Iterable[tuple[Span | None, int]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -49,10 +50,19 @@ class WalkCounts:
     smallest_total: int | None = None
     """The first total less every drop since, which is the fewest rows that can have been there throughout."""
     has_shrunk: bool = False
+    """Whether rows have left the list, as a drop of the total shows, or two pages that do not join."""
 
     is_by_position: bool = False
     """Whether pages are asked for by offset or number, so that a change to the list moves rows between them."""
     pages_outer_rows: bool = False
+    overlapping_page_size: int = 0
+    """The rows of the first page, in a walk that lets its pages overlap."""
+    overlapped: int = 0
+    """The rows that were asked for again to that end. They do not count as received."""
+
+    @property
+    def pages_without_overlap(self) -> int:
+        return self.pages - (math.ceil(self.overlapped / self.overlapping_page_size) if self.overlapped else 0)
 
 
 class WalkChecks:
@@ -75,6 +85,7 @@ class WalkChecks:
         self._idle_requests: set[bytes] = set()
         self._recent_ends: deque[Any] = deque(maxlen=_MOST_STALLED_PAGES)
         self._known_ends: tuple[Page | None, list[Any]] = None, []
+        self._known_identities: tuple[Page | None, list[bytes]] = None, []
         self._last_record: Any = None
         self.counts = WalkCounts()
         self.digest = b""
@@ -93,13 +104,15 @@ class WalkChecks:
         self._find_total(self._paginator, page)
         total_before = self.counts.latest_total
         self.note_total(page)
-        self.digest = self.sample_digest(page)
+        digest_before, self.digest = self.digest, self.sample_digest(page)
         self._note_removals(page)
         if not page.count:
             self._admit_empty(request, page)
             return [], None
         self._idle_requests.clear()
-        is_repeat = not self._seen_pages.add([self.digest])[0] or self._is_stalled(page)
+        # Where pages have overlapped, the server heeds the offset. New rows may have pushed a short last page on.
+        may_be_pushed = self.counts.overlapped and self.digest == digest_before and self._has_telling_ends(page)
+        is_repeat = not (self._seen_pages.add([self.digest])[0] or may_be_pushed) or self._is_stalled(page)
         # By position, rows also come again when a page's worth was added in front of them.
         if is_repeat and not (self.counts.is_by_position and self.counts.latest_total != total_before):
             sent = ", ".join(request.values) or "the link"
@@ -135,6 +148,8 @@ class WalkChecks:
 
     def identities(self, page: Page) -> list[bytes]:
         """A digest for each row: of its key, else of its id, else of all of it."""
+        if self._known_identities[0] is page:
+            return self._known_identities[1]
         found: list[bytes] = []
         last = page.content.last
         id_field = next((name for name in ID_FIELDS if name in last), None) if isinstance(last, dict) else None
@@ -146,6 +161,7 @@ class WalkChecks:
             else:
                 values = as_held(batch.records)
             found += digests(values, encode)
+        self._known_identities = page, found
         return found
 
     def count_new(self, identities: Sequence[bytes]) -> set[bytes]:
@@ -198,7 +214,8 @@ class WalkChecks:
         if counts.has_shrunk:
             return True
         if self.expected_rows is None:
-            return bool(counts.repeats)
+            # With neither a key nor a total, the list may as well hold a row twice.
+            return bool(counts.repeats) and bool(self.identify or counts.total_place)
         has_moved = bool(counts.repeats) or counts.largest_total != counts.smallest_total
         return has_moved and counts.rows < self.expected_rows
 
@@ -263,8 +280,11 @@ class WalkChecks:
         """The same rows again may differ in a field such as the time of the request, but not in their ids."""
         ends = self._ends_of(page)
         self._recent_ends.append(ends)
-        are_telling = ends[0] != ends[1] or (page.count == 1 and ends[0] is not None)
-        return are_telling and self._recent_ends.count(ends) == _MOST_STALLED_PAGES
+        return self._has_telling_ends(page) and self._recent_ends.count(ends) == _MOST_STALLED_PAGES
+
+    def _has_telling_ends(self, page: Page) -> bool:
+        first, last = self._ends_of(page)
+        return bool(first != last or (page.count == 1 and first is not None))
 
     def _ends_of(self, page: Page) -> list[Any]:
         """The ids, or else the keys, of the first and last of the page's `_first_records`."""
@@ -324,7 +344,8 @@ class WalkChecks:
         if not self.identify and id_of(page.content.last) is None:
             return False
         if counts.is_by_position:
-            return counts.identified == counts.received and bool(self.identify or counts.total_place)
+            is_joined = counts.overlapping_page_size or (self._paginator and self._paginator.read_twice)
+            return counts.identified == counts.received and bool(self.identify or counts.total_place or is_joined)
         return self._is_total_named and self._expected(counts.largest_total) is not None
 
     def _note_repeats(self, page: Page, identities: list[bytes], is_new: list[bool]) -> None:

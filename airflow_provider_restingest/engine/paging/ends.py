@@ -38,6 +38,25 @@ def next_request(paginator: Paginator, request: PageRequest, page: Page) -> Page
     return following.follow(resolve_link(page.response.url, following.link))
 
 
+def check_offset(endpoint: Endpoint, reply: Page, page: Page, *, is_nested: bool) -> None:
+    """An offset advances by the rows received, so it has to be plain which those are.
+
+    With `is_nested`, `page` holds the items within which the records of `reply` lie.
+    """
+    if not isinstance(endpoint.paginate, Offset) or endpoint.paginate.step:
+        return
+    if is_nested and page.count != reply.count:
+        raise PaginationError(
+            f"an offset could count the rows at {endpoint.records[0]!r} or the items that hold them. Give "
+            "Offset a `step`, or point `records` at those items and use explode, child_tables or where"
+        )
+    if max(reply.content.counts, default=0) < sum(reply.content.counts):
+        raise PaginationError(
+            "an offset could count the rows of each path in `records`, or those of all paths together. Give "
+            "Offset a `step`, by which it advances, or make an endpoint of each path"
+        )
+
+
 def _says_done(paginator: Paginator, page: Page) -> bool:
     return page.is_last or page.read_flag(paginator.has_more) is False or bool(page.read_flag(paginator.is_last))
 
@@ -72,7 +91,7 @@ class Ends:
             following = None  # a feed of changes gives the same cursor for as long as there are none
         if following is None:
             self._check_end(request, page)
-        elif paginator.max_pages is not None and counts.pages >= paginator.max_pages:
+        elif paginator.max_pages is not None and counts.pages_without_overlap >= paginator.max_pages:
             raise PaginationError(f"there is more after max_pages ({paginator.max_pages}). Raise or remove max_pages")
         return following
 

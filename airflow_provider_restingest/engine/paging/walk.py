@@ -9,14 +9,15 @@ from urllib.parse import unquote
 
 from ..common.errors import PaginationError, ResponseError, RestIngestError
 from ..common.fields import id_of
-from ..config.paginators import Offset, OnePage, PageRequest
+from ..config.paginators import OnePage, PageRequest
 from ..formats.content import RecordBatch
 from ..http.client import Attempts
 from ..http.pacing import GONE_STATUSES
 from ..http.request import Request
 from .checks import WalkChecks, WalkCounts
-from .ends import Ends, ShortSteps, Ties, next_request
+from .ends import Ends, ShortSteps, Ties, check_offset, next_request
 from .fetch import NoPage, PageFetcher
+from .joins import Joins, Overlaps
 from .lookahead import Answer, Lookahead
 from .outer_rows import OuterRows, outer_rows
 from .page import Page
@@ -55,7 +56,10 @@ class FetchedPage:
 
 
 class Walk:
-    """The pages of one request. With a `pool`, pages that can be guessed are fetched `threads` at a time."""
+    """The pages of one request. With a `pool`, pages that can be guessed are fetched `threads` at a time.
+
+    With `overlaps`, which the walks of an endpoint share, an Offset's pages may overlap.
+    """
 
     def __init__(
         self,
@@ -66,11 +70,14 @@ class Walk:
         threads: int = 1,
         *,
         shared_keys: SharedKeys = "keep",
+        overlaps: Overlaps | None = None,
     ) -> None:
         self._fetcher, self._build, self._checks, self._shared_keys = fetcher, build, checks, shared_keys
         self._endpoint = endpoint = fetcher.endpoint
         self._paginator = endpoint.paginate or OnePage()
-        self._ahead = Lookahead(self._fetch, pool, threads)
+        # A page that is fetched early would not lie between the two readings of the page before it.
+        self._ahead = Lookahead(self._fetch, pool, 1 if self._paginator.read_twice else threads)
+        self._joins = Joins(self._paginator, checks, self._probe, overlaps)
         self._ends = Ends(endpoint, checks, checks_unpaged=fetcher.reads_records)
         self._ties = Ties(endpoint)
         self._short_steps = ShortSteps(self._paginator, self._probe, checks)
@@ -110,7 +117,7 @@ class Walk:
     def _read_once(self) -> Iterator[FetchedPage]:
         skips_in_a_row = 0
         while (request := self._request) is not None:
-            fetched = self._step_back(request)
+            fetched = self._step_back(request) or self._overlap(request)
             if fetched is None:
                 result, attempts = self._ahead.take(request)
                 if isinstance(result, NoPage) and result.status == 404 and result.reason in ("not found", "skip"):
@@ -119,6 +126,7 @@ class Walk:
                 self.status, self.first_sent = reply.status, self.first_sent or reply.sent
                 if isinstance(result, NoPage):
                     skips_in_a_row += 1
+                    self._joins.check(request, None)
                     self._request = self._after_no_page(request, result, skips_in_a_row)
                     continue
                 page = self._as_paged(result)
@@ -128,6 +136,7 @@ class Walk:
                 if self._previous and not self._ends.is_past_total:
                     self._ties.check_going_on(self._previous[1], page)
                 self._ties.note(page)
+                self._joins.check(request, page)
                 fetched = self._take(request, result, page, attempts)
             skips_in_a_row = 0
             yield fetched
@@ -136,13 +145,16 @@ class Walk:
         """Count a page in, and find the request after it. `page` holds the rows that the API counts in `reply`."""
         checks, previous, outer = self._checks, self._previous, self._outer
         if not self.page_count:
-            checks.counts.is_by_position = self._paginator.is_by_position(request, page)
+            checks.counts.is_by_position = self._paginator.read_twice or self._paginator.is_by_position(request, page)
+            if not isinstance(outer, MainRows) or outer.has_key:  # else an overlap would double records
+                self._joins.begin(page)
         identities, is_new = checks.admit(request, page)
         self._second_list.refuse_repeat(reply)
         following = self._ends.following(request, page)
         if previous and following is None and not self.skips:
             self._ends.check_empty_end(previous, page)
-        self._check_offset(reply, page, following)
+        if following and not isinstance(outer, MainRows):
+            check_offset(self._endpoint, reply, page, is_nested=bool(outer and not outer.is_filter))
         self._short_steps.check(request, page, following)
         is_scroll = request == following or (previous is not None and request == previous[0])
         if is_scroll and attempts.maybe_served and not self._ends.is_past_total:
@@ -152,6 +164,8 @@ class Walk:
             position = Position(request, checks.digest.hex(), replace(checks.counts))
         share = self._send_ahead(request, page, following)
         self._previous, self._request = (request, page), following
+        if self._fetcher.may_ask_again:
+            self._joins.note(request, page)
         if is_new and checks.identify and self._shared_keys != "pass":
             reply = outer.records_of(is_new) if outer else reply.keeping(is_new)
         return FetchedPage(reply, position, identities, share)
@@ -169,11 +183,26 @@ class Walk:
             self._ties.note(page)
         if not any(is_new):
             return None
-        reply = self._outer.records_of(is_new) if self._outer else page.keeping(is_new)
-        fetched = self._take(earlier, reply, page.keeping(is_new), attempts)
+        return self._take_new_rows(earlier, earlier, page, is_new, attempts)
+
+    def _overlap(self, request: PageRequest) -> FetchedPage | None:
+        """The request's rows, from a page that begins within the one before, if that is due and works."""
+        if (overlap := self._joins.overlapping(request, self._read)) is None:
+            return None
+        fetched = self._take_new_rows(request, overlap.request, overlap.page, overlap.is_new, Attempts())
+        self._joins.note_overlap(overlap)
+        self._previous = overlap.request, overlap.page
+        return fetched
+
+    def _take_new_rows(
+        self, request: PageRequest, sent: PageRequest, page: Page, is_new: list[bool], attempts: Attempts
+    ) -> FetchedPage:
+        """Count some rows of the page that `sent` has brought in, as the page of `request`."""
+        new = page.keeping(is_new)
+        fetched = self._take(request, self._outer.records_of(is_new) if self._outer else new, new, attempts)
         # A later try will get the whole page, so that is what it has to recognise.
-        position = fetched.position and replace(fetched.position, digest=self._checks.sample_digest(page).hex())
-        return replace(fetched, position=position)
+        digest = self._checks.sample_digest(page).hex()
+        return replace(fetched, position=fetched.position and replace(fetched.position, request=sent, digest=digest))
 
     def _is_repeat_at_the_end(self, request: PageRequest, page: Page) -> bool:
         if self._previous is None:
@@ -234,23 +263,6 @@ class Walk:
             self._checks.identify = _ids_of_items  # the key is that of the records within them
         return self._outer.page if self._outer else page
 
-    def _check_offset(self, reply: Page, page: Page, following: PageRequest | None) -> None:
-        """An offset advances by the rows received, so it has to be plain which those are."""
-        if not isinstance(self._paginator, Offset) or self._paginator.step or following is None:
-            return
-        if isinstance(self._outer, MainRows):
-            return
-        if self._outer and not self._outer.is_filter and page.count != reply.count:
-            raise PaginationError(
-                f"an offset could count the rows at {self._endpoint.records[0]!r} or the items that hold them. Give "
-                "Offset a `step`, or point `records` at those items and use explode, child_tables or where"
-            )
-        if max(reply.content.counts, default=0) < sum(reply.content.counts):
-            raise PaginationError(
-                "an offset could count the rows of each path in `records`, or those of all paths together. Give "
-                "Offset a `step`, by which it advances, or make an endpoint of each path"
-            )
-
     def _ask_again(self, request: PageRequest, missing: NoPage) -> Page | NoPage:
         """A 404 is how some APIs end their pages, but also what a gateway says for a moment during a deployment."""
         if self._previous is None or self._ends.is_past_total:
@@ -282,6 +294,7 @@ class Walk:
             )
         if reply.reason != "skip":
             return None
+        self._joins.forget()
         if in_a_row == 1:
             self.skips.append(f"{self._describe(request)}: {reply.error}")
         if previous is None:
@@ -333,12 +346,17 @@ class Walk:
             counts.received, counts.latest_total = counts.rows, counts.smallest_total
         self._checks.restore(page)
         self._ties.note(page)
+        self._joins.note(resume.request, page)
         self._previous = resume.request, page
         self._request = self._ends.following(resume.request, page)
 
     def _fetch(self, request: PageRequest) -> Answer:
         attempts = Attempts()
         return self._fetcher.fetch(self._build(request), attempts), attempts
+
+    def _read(self, request: PageRequest) -> Page | None:
+        result, _ = self._fetch(request)
+        return None if isinstance(result, NoPage) else self._as_paged(result)
 
     def _probe(self, request: PageRequest) -> Page | None:
         """A page that is only looked at. None if the API does not give it."""

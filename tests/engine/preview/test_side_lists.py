@@ -96,8 +96,8 @@ def test_walk_without_an_end_marker_goes_on_until_the_main_list_is_empty(serve, 
     def respond(request):
         start = number(request, "offset", 0) if position == "offset" else 20 * (number(request, "page", 1) - 1)
         body = reply(start)
-        if 40 <= start < 100:
-            body.pop("included")
+        if users := [user for user in body.pop("included", []) if not 40 <= user["id"] < 100]:
+            body["included"] = users
         return body if body["data"] else past_the_end or body
 
     api = serve(respond)

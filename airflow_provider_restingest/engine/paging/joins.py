@@ -1,0 +1,194 @@
+"""Joins each page to the one before it, to notice a deleted row where no total shows one.
+
+A deletion moves the later rows forward, so one of them crosses on to a page that has been read. An Offset shows that
+cheaply: it asks from the last row of the page before, which has to come first. Otherwise the page before is asked for
+again, and has to hold the same rows. Where rows have moved, rereading.py finds those that were missed.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ..common.errors import ResponseError
+from ..config.paginators import Offset, PageRequest, Paginator
+from .checks import WalkChecks
+from .page import Page
+
+log = logging.getLogger(__name__)
+
+# From this size on, one row of overlap adds about 5% to the requests at most.
+_FEWEST_ROWS_TO_OVERLAP = 20
+
+_Read = Callable[[PageRequest], Page | None]
+
+
+@dataclass
+class Overlaps:
+    """What the walks of one endpoint have learned about its offsets, so that each need not find it out again."""
+
+    do_work: bool | None = None
+    longest_page: int = 0
+    is_only_last_page_short: bool = True
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """A page that was asked for from among the rows of the page before."""
+
+    request: PageRequest
+    page: Page
+    known_rows: int
+
+    @property
+    def is_new(self) -> list[bool]:
+        return [False] * self.known_rows + [True] * (self.page.count - self.known_rows)
+
+
+@dataclass(frozen=True)
+class _Before:
+    """The page before, as it was asked for. `identities` are those of its rows from `start` on."""
+
+    request: PageRequest
+    start: int
+    identities: list[bytes]
+
+    @property
+    def count(self) -> int:
+        return self.start + len(self.identities)
+
+
+class _Sign(Enum):
+    """What is known about a page that does not overlap the one before, before it comes."""
+
+    NONE = auto()
+    """No overlap was due."""
+    END = auto()
+    """The list seems to end with the page before."""
+    UNCLEAR = auto()
+    """An overlap failed, which may be the API's way."""
+    MOVED = auto()
+
+
+class Joins:
+    """One walk's joins. `probe` gives a page that is only looked at. Without `overlaps`, no pages overlap."""
+
+    def __init__(self, paginator: Paginator, checks: WalkChecks, probe: _Read, overlaps: Overlaps | None) -> None:
+        self._paginator, self._checks, self._probe = paginator, checks, probe
+        self._offset = paginator if isinstance(paginator, Offset) and not paginator.step else None
+        self._overlaps = overlaps or Overlaps(do_work=False)
+        self._before: _Before | None = None
+        self._sign = _Sign.NONE
+
+    def begin(self, first_page: Page) -> None:
+        """Decide whether the walk's pages overlap, before the checks count the first in."""
+        if self._offset and first_page.count >= _FEWEST_ROWS_TO_OVERLAP and self._overlaps.do_work is not False:
+            self._checks.counts.overlapping_page_size = first_page.count
+
+    def note(self, request: PageRequest, page: Page) -> None:
+        """Call with each page that is counted in."""
+        is_needed = page.count and (self._paginator.read_twice or self._may_overlap)
+        self._before = _Before(request, 0, self._checks.identities(page)) if is_needed else None
+
+    def note_overlap(self, overlap: Overlap) -> None:
+        """The page that was noted last held the new rows of this one."""
+        self._before = self._before and _Before(overlap.request, overlap.known_rows, self._before.identities)
+
+    def forget(self) -> None:
+        """A page was skipped, so the next has none to be joined to."""
+        self._before = None
+
+    def overlapping(self, request: PageRequest, read: _Read) -> Overlap | None:
+        """A page with the rows from the request's offset on. If None, send the request itself, and then `check`."""
+        before, offset, overlaps, counts = self._before, self._offset, self._overlaps, self._checks.counts
+        self._sign = _Sign.NONE
+        if not (before and offset and self._may_overlap):
+            return None
+        overlaps.longest_page = max(overlaps.longest_page, before.count)
+        # A short page was most likely the last when it came, and then no row can cross on to it.
+        is_short = before.count < overlaps.longest_page and overlaps.is_only_last_page_short
+        if is_short and not (offset.has_more or offset.is_last):
+            self._sign = _Sign.END
+            return None
+        self._sign = _Sign.UNCLEAR
+        position = request.get(offset.param)
+        # Some APIs let no page reach past a limit such as 1,000. Only a page that starts where it would have without
+        # any overlap gets the last rows before that.
+        into_whole_page = (position - offset.start) % counts.overlapping_page_size
+        for known_rows in [1, into_whole_page] if into_whole_page > 1 else [1]:
+            earlier = request.put(offset.param, position - known_rows)
+            if (page := _unless_refused(read, earlier)) is None or page.count < known_rows:
+                continue
+            overlap = Overlap(earlier, page, known_rows)
+            if not self._follows_on(overlap, before):
+                self._sign = _Sign.MOVED if self._has_worked else _Sign.UNCLEAR
+                continue
+            overlaps.do_work = True
+            if page.count == known_rows:  # an API that limits a page's bytes may just have had no room for more
+                self._sign = _Sign.END
+                return None
+            counts.overlapped += known_rows
+            return overlap
+        return None
+
+    def check(self, request: PageRequest, page: Page | None) -> None:
+        """Call with a page that does not overlap the one before, or with None if the API has no such page."""
+        before, sign, counts = self._before, self._sign, self._checks.counts
+        if before is None or counts.has_shrunk or request == before.request:
+            return
+        if sign is _Sign.NONE and not self._paginator.read_twice:
+            return
+        if sign is _Sign.END:
+            if not (page and page.count):
+                return
+            self._overlaps.is_only_last_page_short = False
+        if page and before.identities[-1] in self._checks.identities(page):
+            return  # rows were pushed back, which leaves no gap. The checks see to those that come twice.
+        if sign is _Sign.MOVED or self._has_changed(before):
+            counts.has_shrunk = True
+        elif sign is _Sign.UNCLEAR and not self._has_worked:
+            log.info("The API does not let pages overlap, so only read_twice=True would show a row that moves")
+            self._overlaps.do_work = False
+
+    @property
+    def _may_overlap(self) -> bool:
+        counts = self._checks.counts
+        if not counts.overlapping_page_size or counts.total_place or self._overlaps.do_work is False:
+            return False
+        return bool(counts.overlapped) or counts.identified == counts.received
+
+    @property
+    def _has_worked(self) -> bool:
+        return bool(self._overlaps.do_work or self._checks.counts.overlapped)
+
+    def _follows_on(self, overlap: Overlap, before: _Before) -> bool:
+        """Whether no row lies between the page before and the new rows of this one."""
+        last, is_known = before.identities[-1], [not is_new for is_new in overlap.is_new]
+        # An API that rounds the offset down sends the page before again, whose first row may have the same key.
+        if not self._has_worked and before.identities[0] == last:
+            return False
+        if self._checks.identities(overlap.page.keeping(is_known))[-1] == last:
+            return True
+        # Rows that were added in front have pushed it back. With a key, those that come twice are loaded once.
+        may_repeat_rows = self._has_worked and self._checks.identify is not None
+        return may_repeat_rows and last in self._checks.identities(overlap.page)[overlap.known_rows :]
+
+    def _has_changed(self, before: _Before) -> bool:
+        now = self._identities_at(before.request)
+        if now and not self._has_worked and not self._paginator.read_twice and set(now).isdisjoint(before.identities):
+            # Ids that are made for each reply say nothing about where rows are.
+            return not set(now).isdisjoint(self._identities_at(before.request) or now)
+        return now[before.start : before.count] != before.identities
+
+    def _identities_at(self, request: PageRequest) -> list[bytes]:
+        page = _unless_refused(self._probe, request)
+        return self._checks.identities(page) if page else []
+
+
+def _unless_refused(read: _Read, request: PageRequest) -> Page | None:
+    try:
+        return read(request)
+    except ResponseError as error:
+        if error.transient and error.status != 500:  # some APIs refuse an offset with a 500
+            raise
+        return None

@@ -36,7 +36,7 @@ class FileSchema:
         return map(self.named, rows.read(self.types))
 
     def named(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """A file's columns, from a batch that has them by their ids. All share one schema, which long names make large."""
+        """A batch's columns as a file names them. All such batches share one schema, which long names make large."""
         return pa.RecordBatch.from_arrays(batch.select(list(self.types)).columns, schema=self.arrow)
 
     def _held_as(self, kind: ColumnType) -> pa.DataType:

@@ -42,8 +42,8 @@ class FileWriter:
         types = {column: self._layout.types[column] for column in indexed}
         with new_index(self._side_files, types, rows) as index, transaction.create(path) as file:
             # Iceberg asks for short decimals as integers, and Spark writes them so for Delta too.
-            options = {"metadata_collector": footers, "store_decimal_as_integer": True}
-            with RowGroups(file, transaction.file_schema, **options) as groups:
+            schema = transaction.file_schema
+            with RowGroups(file, schema, metadata_collector=footers, store_decimal_as_integer=True) as groups:
                 for batch in batches:
                     index.add(batch)
                     contents.add(batch)

@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from .common.errors import LoadError, Postponed, RestIngestError, SyncExpired
+from .common.garbage import rare_full_collections
 from .common.summary import Summary
 from .config.destinations import Destination, Mode
 from .config.endpoint import Endpoint
@@ -87,6 +88,7 @@ class Pipeline:
     def mode_of(self, endpoint: Endpoint) -> Mode | None:
         return mode_of(endpoint, self._to.effective_mode) if self._to else "append"
 
+    @rare_full_collections()
     def ingest(self, endpoint: Endpoint, children: Sequence[Endpoint] = (), call: Call | None = None) -> Summary:
         """Load `endpoint` and its ancestors. The rows that `children` need are left for the tasks that load those."""
         try:

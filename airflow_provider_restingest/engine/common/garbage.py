@@ -13,6 +13,7 @@ Batch = TypeVar("Batch")
 # More containers than the pages in flight hold. Those have no cycles and are freed at once, which lowers the count
 # again, so it is mostly real garbage that reaches this.
 _ALLOCATIONS = 100_000
+_COLLECTIONS_BETWEEN_FULL_ONES = 200
 _WORTH_RELEASING_BYTES = 1 << 20
 _lock = threading.Lock()
 _holders: list[tuple[int, ...]] = []
@@ -21,11 +22,25 @@ _holders: list[tuple[int, ...]] = []
 @contextmanager
 def rare_collections() -> Iterator[None]:
     """Keeps Python's cycle collector from scanning decoded pages, which doubled the time of a load."""
+    with _thresholds_of_at_least(_ALLOCATIONS, 0, 0):
+        yield
+
+
+@contextmanager
+def rare_full_collections() -> Iterator[None]:
+    """Puts off the scan of all objects that is due after imports, which takes as long as loading thousands of rows."""
+    with _thresholds_of_at_least(0, 0, _COLLECTIONS_BETWEEN_FULL_ONES):
+        yield
+
+
+@contextmanager
+def _thresholds_of_at_least(*least: int) -> Iterator[None]:
     # The setting is the process's, so the last thread to leave puts back what the first one found.
     with _lock:
-        _holders.append(gc.get_threshold())
-        if 0 < gc.get_threshold()[0] < _ALLOCATIONS:
-            gc.set_threshold(_ALLOCATIONS)
+        found = gc.get_threshold()
+        _holders.append(found)
+        if found[0]:  # or else the collector is switched off
+            gc.set_threshold(*map(max, found, least))
     try:
         yield
     finally:

@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ Number = msgspec.Raw
 MAX_NESTING = 100
 MAX_EXACT_FLOAT = 2**53  # a float64 holds every integer up to this one
 _ESCAPE = re.compile(r"\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?P<lone>ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE)
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _FLOAT_DIGITS = 15  # a float64 gives back any decimal of so many
@@ -56,25 +58,26 @@ def load_all_values(data: bytes) -> Any:
     return _load_leniently(data, object_with_repeats)
 
 
-def have_same_members(text: bytes, written_again: bytes) -> bool:
-    """False if a parser may have dropped a repeated key. Each member has a colon, and those in strings are in both."""
+def have_same_members(text: bytes, written_again: bytes, *, may_escape_colons: bool = True) -> bool:
+    """False if a parser has dropped a repeated key. Each member has a colon, and those in strings are in both."""
+    if may_escape_colons and b"\\" in text and _ESCAPED_COLON.search(text):
+        text, written_again = (_ESCAPED_COLON.sub(b":", each.replace(b"\\\\", b"")) for each in (text, written_again))
     return text.count(b":") == written_again.count(b":")
 
 
 def object_with_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key has its last value. Earlier ones that differ from it follow as `key#1`, `key#2` and so on."""
+    """A key has its last value. Unless all its values are the same, the earlier ones follow as `key#1`, `key#2`..."""
     found = dict(members)
-    if len(found) < len(members):
-        numbers: Counter[str] = Counter()
-        last = {
-            key: encode_sorted(found[key]) for key, times in Counter(key for key, _ in members).items() if times > 1
-        }
-        for key, value in members:
-            if key in last and encode_sorted(value) != last[key]:
-                numbers[key] += 1
-                while earlier_key(key, numbers[key]) in found:
-                    numbers[key] += 1
-                found[earlier_key(key, numbers[key])] = value
+    if len(found) == len(members):
+        return found
+    values_of: defaultdict[str, list[Any]] = defaultdict(list)
+    for key, value in members:
+        values_of[key].append(value)
+    for key, values in values_of.items():
+        if len(values) > 1 and len(set(map(encode_sorted, values))) > 1:
+            free_keys = (name for number in count(1) if (name := earlier_key(key, number)) not in found)
+            for value, free_key in zip(values[:-1], free_keys, strict=False):
+                found[free_key] = value
     return found
 
 

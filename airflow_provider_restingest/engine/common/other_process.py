@@ -12,6 +12,8 @@ from typing import IO, Any, TypeVar
 
 Result = TypeVar("Result")
 
+_PIPE_BYTES = 1 << 20  # the most that Linux gives by default. With less, the two take many turns at a large call
+
 
 class ProcessFailed(Exception):
     """The other process could not start, or has ended. Its work has to be done in this one."""
@@ -54,6 +56,7 @@ class OtherProcess:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # a traceback could quote a record
                 pass_fds=[theirs],
+                pipesize=_PIPE_BYTES,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             )
         finally:

@@ -123,13 +123,15 @@ class WalkChecks:
 
     def sample_digest(self, page: Page) -> bytes:
         """Stands for a page's rows. Where they have ids or keys that differ, a few of them tell it from any other."""
-        # By value, a page is known again even if its keys come in another order. Without a key, that may decode it all.
-        comparable: Callable[[Sequence[Any]], list[Any]] = list if self.identify else as_held
         if first := _first_records(page):
             ends = self._ends_of(page)
+            if ends[0] != ends[1] and self.identify:
+                return digest([page.count, ends, first[len(first) // 2], page.content.last])
             if ends[0] != ends[1]:
-                sample = comparable(taken(first, range(0, len(first), max(1, len(first) // _SAMPLED_RECORDS))))
-                return digest([page.count, sample, page.content.last])
+                sample = taken(first, range(0, len(first), max(1, len(first) // _SAMPLED_RECORDS)))
+                return digest([page.count, as_held(sample), page.content.last])
+        # By value, a page is known again even if its keys come in another order. Without a key, that may decode it all.
+        comparable: Callable[[Sequence[Any]], list[Any]] = list if self.identify else as_held
         content = page.content if page.count else page.removed
         return digest([digest(comparable(batch.records)) for batch in content.batches()])
 

@@ -103,7 +103,8 @@ class Picker:
             written = list(map(spell, zip(structs, *added, strict=True)))
         else:
             written = [encode(structs)]
-        if not have_same_members(lines + encode(added), b"".join(written)):
+        may_escape = bool(has_to_decode) or not takes_digests
+        if not have_same_members(lines + encode(added), b"".join(written), may_escape_colons=may_escape):
             raise DoesNotFit
         if takes_digests:
             picks.digests += digests(written, bytes)

@@ -91,6 +91,8 @@ class JsonReader:
                 self._bytes_that_fit += size
                 if _is_full(batch):
                     self._failures_in_a_row = 0
+                    if self._other_process and not batch.process:
+                        self._other_process.submit(batch.layout.picker.no_picks)  # so that it is ready when needed
                     self._start_parsing()
                 while self._has_too_much_under_way():
                     yield from self._finish_oldest()

@@ -40,6 +40,8 @@ class TestValues:
             ('{"a": {"x": 1, "y": 2}, "a": {"y": 2, "x": 1}}', {"a": {"x": 1, "y": 2}}),
             ('{"in": [{"a": NaN, "a": 2}]}', {"in": [{"a": 2, "a#1": "NaN"}]}),
             ('{"a": "\\u003a"}', {"a": ":"}),
+            ('{"a": 1, "a": "\\u003A"}', {"a": ":", "a#1": 1}),
+            ('{"a": 1, "a": "\\u005cu003a", "b": "\\u003a"}', {"a": "\\u003a", "b": ":", "a#1": 1}),
         ],
     )
     def test_repeated_key_loses_no_value(self, record, expected):

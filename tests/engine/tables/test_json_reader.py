@@ -256,6 +256,12 @@ def test_repeated_key_in_a_record_that_would_fit(batches_read, either_way, field
     assert f"{field[1]}#1" in found[0]["t"][1]
 
 
+@pytest.mark.parametrize("key", [[], ["id"]])
+def test_escaped_colon_hides_no_repeated_key(batches_read, either_way, key):
+    pages = [b'[{"id": 1, "t": "a", "l": []}]', b'[{"id": 2, "t": "b", "t": "c", "l": ["\\u003a"]}]']
+    assert "t#1" in tables(Endpoint(name="t", path="t", key=key), pages, undecoded)[0]["t"][1]
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -269,8 +275,8 @@ def test_repeated_key_on_the_records_path(serve, body):
 
 
 def test_repeated_key_for_each_row(serve):
-    api = serve(Reply(b'{"items": {"item": {"id": 1}, "item": {"id": 2}, "item": {"id": 3}}, "at": 1, "at": 2}'))
-    assert sorted(api.ids(records="$.items.*")) == [1, 2, 3]
+    api = serve(Reply(b'{"items": {"item": {"id": 1}, "item": {"id": 2}, "item": {"id": 2}}, "at": 1, "at": 2}'))
+    assert sorted(api.ids(records="$.items.*")) == [1, 2, 2]
 
 
 @pytest.mark.parametrize("where", [[], [("pin", "=", 2)]])

@@ -30,6 +30,7 @@ AIRFLOW_PINS = {
     "httpcore": "1.0.9",
     "httpx": "0.28.1",
     "inflection": "0.5.1",
+    "isal": None,
     "joserfc": "1.7.4",
     "jsonpath-ng": "1.8.0",
     "lxml": "6.1.1",

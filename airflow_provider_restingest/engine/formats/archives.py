@@ -2,19 +2,22 @@
 
 import dataclasses
 import fnmatch
+import functools
 import posixpath
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import IO
 
 from ..common.errors import ResponseError
+from ..common.spill import IN_MEMORY_BYTES
 from ..common.wording import listed
 from ..config.formats import Csv, Format, Tsv, Xls, Xlsx
-from ..http.response import Body, check_size, read_chunks
-from .detect import ZIP_START, format_by_name
+from ..http.response import CHUNK_BYTES, Body, check_size, read_chunks
+from .detect import XLS_START, ZIP_START, format_by_name
 from .source import SourceFile
 
 MAX_FILES = 10_000
@@ -56,11 +59,30 @@ class Unpacker:
             yield source
         elif start.startswith(_GZIP_START):
             _check_layers(layers)
-            body = source.body.gunzipped(self._max_bytes)
-            self._count(body.size, 0)
-            yield from self.files(dataclasses.replace(source, body=body), layers + 1)
+            yield from self.files(self._gunzip(source), layers + 1)
         else:
             yield from self._unzip(source, layers)
+
+    def _gunzip(self, source: SourceFile) -> SourceFile:
+        """A long text is unpacked while it is parsed, which spares writing it to disk once more."""
+        counted = 0
+
+        def unpack() -> Iterator[bytes]:
+            nonlocal counted
+            size = 0
+            for chunk in source.body.gunzipped_chunks(self._max_bytes):
+                size += len(chunk)
+                self._count(max(0, size - counted), 0)  # it may be read several times
+                counted = max(counted, size)
+                yield chunk
+
+        as_body = functools.partial(Body, limit=self._max_bytes, packed_size=source.body.packed_size)
+        start = as_body(islice(unpack(), IN_MEMORY_BYTES // CHUNK_BYTES + 1))
+        if start.size <= IN_MEMORY_BYTES:
+            return dataclasses.replace(source, body=start)
+        if start.read(8).startswith((_GZIP_START, *ZIP_START, XLS_START)):
+            return dataclasses.replace(source, body=as_body(unpack()))
+        return dataclasses.replace(source, body=start, unpack=unpack)
 
     def _unzip(self, source: SourceFile, layers: int) -> Iterator[SourceFile]:
         try:

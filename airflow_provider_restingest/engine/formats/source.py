@@ -1,16 +1,17 @@
 """One file to read: a response's body, or what an archive held."""
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 import webencodings
 
 from ..common.errors import ConfigError, ResponseError
 from ..common.spill import MAX_RECORD_BYTES, record_too_large
 from ..config.formats import find_encoding
-from ..http.response import Body, read_chunks
+from ..http.response import Body
 
 _START_BYTES = 4096
 ENCODING_FIX = "Name its encoding in `format`, such as format={'type': ..., 'encoding': 'cp1252'}"
@@ -27,6 +28,11 @@ class SourceFile:
     media_type: str = ""
     charset: str | None = None
     archived: bool = False
+    unpack: Callable[[], Iterator[bytes]] | None = None
+    """Gives all of a long text that stays packed. `body` then holds only its start, which is too long for memory."""
+
+    def chunks(self) -> Iterator[bytes]:
+        return self.unpack() if self.unpack else self.body.chunks()
 
     def start(self, encoding: str | None = None) -> str:
         """The first characters that are not blank, to tell what kind of text this is."""
@@ -36,17 +42,15 @@ class SourceFile:
     def text(self, encoding: str | None) -> Iterator[str]:
         """The text in pieces, by its byte-order mark, else `encoding`, else the declared charset, else UTF-8."""
         with self.decoding(encoding):
-            yield from webencodings.iter_decode(self.body.chunks(), self._encoding(encoding), errors="strict")[0]
+            yield from webencodings.iter_decode(self.chunks(), self._encoding(encoding), errors="strict")[0]
 
     def utf8(self, encoding: str | None) -> Iterator[bytes]:
         """The same text as UTF-8. If the body is in that already, it is passed on unchecked: see `decoding`."""
         _, used = webencodings.decode(self.body.read(len(BOM_UTF8)), self._encoding(encoding))
         if used.name != "utf-8":
             return map(str.encode, self.text(encoding))
-        file = self.body.open()
-        if file.read(len(BOM_UTF8)) != BOM_UTF8:
-            file.seek(0)
-        return read_chunks(file)
+        chunks = self.chunks()
+        return chain([next(chunks, b"").removeprefix(BOM_UTF8)], chunks)
 
     @contextmanager
     def decoding(self, encoding: str | None) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """An HTTP response, whose body is downloaded in full: in memory while it is small, and else in a temporary file."""
 
-import gzip
 import tempfile
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 import msgspec
+from isal import igzip, isal_zlib
 
 from ..common.errors import ResponseError, ResponseTooLarge
 from ..common.json_values import decode, encode, to_python
@@ -57,30 +57,32 @@ class Body:
             self._file.truncate(_SCANNED_BYTES)
 
     def gunzipped(self, limit: int) -> "Body":
+        return self._unpacked(self.gunzipped_chunks(limit), limit)
+
+    def gunzipped_chunks(self, limit: int) -> Generator[bytes, None, None]:
         try:
-            with gzip.open(self.open()) as file:
-                return self._unpacked(read_chunks(file), limit)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            with igzip.open(self.open()) as file:  # three times as fast as the standard gzip
+                yield from self._within_limits(read_chunks(file), limit)
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
             raise ResponseError(f"the gzip stream is cut or damaged ({error})", transient=True) from None
 
     def inflated(self, limit: int) -> "Body":
         try:
-            return self._unpacked(self._inflate(), limit)
+            return self._unpacked(self._within_limits(self._inflate(), limit), limit)
         except zlib.error as error:
             raise ResponseError(f"the deflate stream is cut or damaged ({error})", transient=True) from None
 
-    def _unpacked(self, chunks: Iterator[bytes], limit: int) -> "Body":
-        """The decompressed body. Its size is compared with the input read so far, to stop a bomb early."""
-
-        def checked() -> Generator[bytes, None, None]:
-            size = 0
-            for chunk in chunks:
-                size += len(chunk)
-                check_size(size, limit, self.packed_size * self._file.tell() // max(self.size, 1))
-                yield chunk
-
-        with closing(made_ahead(checked()) if self.size > CHUNK_BYTES else checked()) as unpacked:
+    def _unpacked(self, chunks: Generator[bytes, None, None], limit: int) -> "Body":
+        with closing(made_ahead(chunks) if self.size > CHUNK_BYTES else chunks) as unpacked:
             return Body(unpacked, limit, packed_size=self.packed_size)
+
+    def _within_limits(self, unpacked: Iterator[bytes], limit: int) -> Generator[bytes, None, None]:
+        """The size is compared with the input read so far, to stop a bomb early."""
+        size = 0
+        for chunk in unpacked:
+            size += len(chunk)
+            check_size(size, limit, self.packed_size * self._file.tell() // max(self.size, 1))
+            yield chunk
 
     def _inflate(self) -> Iterator[bytes]:
         inflater = zlib.decompressobj()
@@ -93,7 +95,7 @@ class Body:
             raise zlib.error("it ends early")
 
 
-def read_chunks(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+def read_chunks(file: IO[bytes] | igzip.IGzipFile) -> Iterator[bytes]:
     return iter(lambda: file.read(CHUNK_BYTES), b"")
 
 

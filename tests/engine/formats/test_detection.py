@@ -138,6 +138,38 @@ def test_size_limits(pack, monkeypatch):
         read(body)
 
 
+LONG = [{"id": str(number), "note": "é" * 1000} for number in range(2500)]
+LONG_TEXTS = {
+    "r.json": json.dumps(LONG, ensure_ascii=False),
+    "r.jsonl": "\n".join(json.dumps(row, ensure_ascii=False) for row in LONG),
+    "r.csv": "id,note\n" + "".join(f"{row['id']},{row['note']}\n" for row in LONG),
+    "r.xml": "<r>" + "".join(f"<i><id>{row['id']}</id><note>{row['note']}</note></i>" for row in LONG) + "</r>",
+}
+
+
+@pytest.mark.parametrize("name", LONG_TEXTS)
+def test_long_gzip_file_is_read_to_its_checksum(name):
+    data = LONG_TEXTS[name].encode("utf-8-sig")
+    packed = gzip.compress(data[:1000], 1) + gzip.compress(data[1000:], 1)
+    assert rows(packed, name=f"{name}.gz", max_bytes=len(data)) == LONG
+    with fails("max_response_bytes"):
+        read(packed, name=f"{name}.gz", max_bytes=len(data) - 1)
+    for damaged in packed[:-4], packed[:-8] + bytes(4) + packed[-4:]:
+        with fails("cut or damaged", transient=True):
+            read(damaged, name=f"{name}.gz")
+
+
+def test_long_archive_within_gzip():
+    inner = gzip.compress(LONG_TEXTS["r.csv"].encode(), 0)
+    assert rows(gzip.compress(inner, 1), name="r.csv.gz") == LONG
+
+
+def test_long_gzip_files_count_together():
+    text = LONG_TEXTS["r.csv"].encode()
+    with fails("max_response_bytes"):
+        read(zipped({f"{n}.csv.gz": gzip.compress(text * 2, 1) for n in range(2)}), max_bytes=3 * len(text))
+
+
 def test_limits_count_for_all_files_together(monkeypatch):
     body = zipped({f"{n}.csv.gz": gzip.compress(CSV.encode() * 100) for n in range(5)})
     with fails("max_response_bytes"):

@@ -168,7 +168,8 @@ def plan_merge(merge: Merge) -> None:
         plan.rows = new.followed_by(versions).with_value(VALID_FROM, TIME, plan.time)
         plan.counts.updated = len(versions)
     else:
-        plan.rows, plan.upserts = plan.new_records, True
+        plan.rows = plan.new_records
+        plan.replacing = plan.rows if plan.end_columns else changed  # a new row may be a marked one that is back
         plan.counts.updated = fates.count(Fate.CHANGED)
 
 

@@ -225,12 +225,16 @@ def pick(schema: Schema, columns: Iterable[ColumnId]) -> Schema:
 def _mask_of(positions: Iterable[pa.Array], count: int) -> Mask:
     mask = bytearray(count)
     for some in positions:
+        if len(some) == count:
+            return b"\1" * count
         for position in some.to_pylist():
             mask[position] = 1
     return bytes(mask)
 
 
 def _bucket_count(rows: RowSet, most_rows: int = 0) -> int:
+    if not most_rows and rows.count <= 3 * MOST_IN_MEMORY:  # splitting takes as much memory as these keys do
+        return 1
     return min(_MOST_BUCKETS, math.ceil(rows.count / (most_rows or MOST_IN_MEMORY))) or 1
 
 

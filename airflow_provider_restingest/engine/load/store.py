@@ -15,7 +15,7 @@ from ..extract.workspace import StagingArea
 from ..incremental.strategy import State as State
 from ..tables.column_types import TEXT, ColumnType
 from ..tables.columns import FINGERPRINT, REQUEST, SENT, VERSION, ColumnId
-from .rowset import RowSet, Schema
+from .rowset import RowSet, Schema, pick
 
 TAG: ColumnId = "#tag"
 """The `tag` of the load that a row belongs to. An adopted row has none."""
@@ -138,6 +138,14 @@ class Change(msgspec.Struct, frozen=True):
     """Columns that no row needs after this change. One that a view or the like depends on stays, and is null."""
     json_columns: Collection[ColumnId] = ()
     """Text columns whose values in this change are all JSON, so that a store may give a new one its type for that."""
+    replacing: RowSet | None = None
+    """With a `key`: those of `rows` whose key may be stored, if it is known that the others' is not."""
+
+    @property
+    def replaced(self) -> Filter:
+        """With a `key`: the stored rows whose place `rows` take."""
+        rows = self.rows if self.replacing is None else self.replacing
+        return Filter(among=rows.select(pick(self.schema, self.key)))
 
 
 class StoredTable(ABC):

@@ -59,7 +59,8 @@ class TablePlan:
     fetched: RowSet = _NO_ROWS
     rows: RowSet = _NO_ROWS
     """The rows to write. At first, all that were fetched."""
-    upserts: bool = False
+    replacing: RowSet | None = None
+    """Given if `rows` are upserted: those of them whose key may be stored."""
     clears: bool = False
     deletes: list[Filter] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)
@@ -123,10 +124,10 @@ class TablePlan:
             self._set_time(rows, VALID_TO)
 
     def change(self) -> Change:
-        key = self.key if self.upserts and self.rows else ()
+        key = self.key if self.replacing is not None and self.rows else ()
         return Change(
             self.schema, self.record, self.rows, self.clears, self.deletes, self.updates, key, self.lists,
-            self.forgets, self.drops, self.json_columns,
+            self.forgets, self.drops, self.json_columns, self.replacing,
         )  # fmt: skip
 
     @property

@@ -82,7 +82,7 @@ class DraftedTable(StoredTable):
         for update in change.updates:
             self._update(update, types, {load.tag: tag} if load and load.tag != tag else {})
         if change.key and change.rows:
-            self._delete(Filter(among=change.rows.select(pick(change.schema, change.key))))
+            self._delete(change.replaced)
         for draft in drafts:
             draft.may_split = may_split and draft.writes_data
         if change.rows:

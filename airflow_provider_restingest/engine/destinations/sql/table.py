@@ -130,9 +130,8 @@ class SqlTable(StoredTable):
         if change.rows and change.key:
             if definition.has_other_columns or self._db.notices_deletes(definition.name):
                 self._prepare_upsert(change)
-            else:  # each row is then written once, and not to a scratch table first
-                keys = change.rows.select(pick(change.rows.schema, change.key))
-                statements.append(self._rows.deletion(Filter(among=keys)))
+            elif not chooses_nothing(change.replaced):  # so each row is written once, and not to a scratch table first
+                statements.append(self._rows.deletion(change.replaced))
 
     def apply(self, change: Change) -> None:
         definition, table = self._definition, self._definition.table

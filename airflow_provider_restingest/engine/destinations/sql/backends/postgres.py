@@ -23,7 +23,7 @@ from .base import LOCK_WAIT_SECONDS, NEW, OLD, Backend, SqlType, Value, Widening
 from .postgres_views import views_set_aside
 
 _COPY_DRIVERS = ("psycopg", "psycopg2")
-_COPY_BYTES = 4 * 2**20
+_FIRST_COPY_BYTES, _MOST_COPY_BYTES = 2**17, 4 * 2**20
 # SQLSTATE classes. The first line of these messages is made of names, never of values.
 _TRANSIENT = ("08", "25", "40", "53", "55P03", "55006", "57", "58")
 _QUOTES_NO_VALUES = (*_TRANSIENT, "0A", "22001", "23", "28", "2B", "3D", "3F", "42", "54", "55")
@@ -210,20 +210,21 @@ class Postgres(Backend):
 def _as_csv(batches: Batches) -> Iterator[tuple[list[str], io.BytesIO]]:
     """Pieces for one COPY each: within a single one, libpq would buffer all that the server is not ready for.
 
+    The first pieces are small, so that the server soon has work.
     Arrow quotes every string and leaves a null bare, which is how COPY tells them apart.
     """
     options = pyarrow.csv.WriteOptions(include_header=False)
-    text = io.BytesIO()
+    text, piece_bytes = io.BytesIO(), _FIRST_COPY_BYTES
     for batch in batches:
         # Arrow spells a time six times as fast without its zone, and the transaction's is UTC.
         columns = [
             each.cast(pa.timestamp("us")) if pa.types.is_timestamp(each.type) else each for each in batch.columns
         ]
         pyarrow.csv.write_csv(pa.record_batch(columns, batch.schema.names), text, options)
-        if text.tell() >= _COPY_BYTES:
+        if text.tell() >= piece_bytes:
             text.seek(0)
             yield batch.schema.names, text
-            text = io.BytesIO()
+            text, piece_bytes = io.BytesIO(), min(2 * piece_bytes, _MOST_COPY_BYTES)
     if text.tell():
         text.seek(0)
         yield batch.schema.names, text

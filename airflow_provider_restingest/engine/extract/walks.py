@@ -11,6 +11,7 @@ from typing import Any
 
 from ..common.duplicates import DuplicateFilter
 from ..common.errors import ConfigError, PaginationError, ResponseError, RestIngestError, SyncExpired
+from ..common.times import EPOCH
 from ..common.wording import counted
 from ..config.destinations import Mode
 from ..config.endpoint import Endpoint
@@ -18,10 +19,12 @@ from ..config.modes import goes_by_key
 from ..config.placeholders import Values
 from ..config.windows import Bookmark, Span, number_to_send
 from ..http.client import Client
+from ..incremental.open_ended import only_grows
 from ..incremental.plan import Plan
 from ..incremental.walk_rules import walk_rules_of
 from ..paging.checks import Identify
 from ..paging.fetch import PageFetcher
+from ..paging.joins import Overlaps
 from ..paging.requests import AskedFor
 from ..paging.rereading import SharedKeys
 from ..paging.walk import CannotResume, FetchedPage, Walk
@@ -99,12 +102,13 @@ class Walks:
         self._jobs, self._jobs_for_each_group = jobs, jobs_for_each_group
         self._shared_keys = _SHARED_KEYS.get(mode, "keep")
         self._values = Values(plan.now, endpoint.timezone)
+        self.only_grows = only_grows(endpoint)
         self._plan, self._cap = plan, cap_of(endpoint)
         if self._cap and call:
             raise ConfigError("max_rows would send a call again for each half of its window. Use `step`")
         # A row that is edited before its page is read leaves the span, and a refresh would delete it. These last walks
-        # may bring rows again, so they need a key that tells. A job's rows are exported before they are read.
-        may_repeat_rows = goes_by_key(mode) and bool(endpoint.key) and not (jobs or call)
+        # may bring rows again, so they need a key that tells.
+        may_repeat_rows = goes_by_key(mode) and bool(endpoint.key) and not call
         self._looks_for_edits = may_repeat_rows and plan.refreshes_up_to_now(endpoint)
         self._span, self._rules = plan.span, walk_rules_of(endpoint)
         self._filters = endpoint.conditions.combinations()
@@ -118,6 +122,7 @@ class Walks:
             undecoded=True,
             may_postpone=may_postpone,
         )
+        self._overlaps = Overlaps()
         self._pool = ThreadPoolExecutor(client.settings.concurrency, thread_name_prefix="restingest")
 
     def run(
@@ -130,7 +135,9 @@ class Walks:
         if partition.walk is None:
             return Split(self._split(partition))
         if partition.is_for_edits:
-            return Split(partition.in_parts(self._plan.later_slices(self._endpoint, datetime.now(UTC))))
+            parent = replace(self._values, parent=partition.parent.values)
+            clock = self._jobs.first_time(parent) if self._jobs else datetime.now(UTC)
+            return Split(partition.in_parts(self._plan.later_slices(self._endpoint, clock)))
         values = replace(self._values, span=partition.span, parent=partition.parent.values, rows=partition.rows)
         values = replace(values, number=number_to_send(self._endpoint.window, self._bookmark_of(partition.parent)))
         walk = functools.partial(self._walk, partition, identify, seen, threads)
@@ -206,7 +213,7 @@ class Walks:
         checks = rules.checks(identify, seen[partition.group] if partition.position else None)
         ahead = 1 if self._call else self._client.settings.concurrency // threads
         fetcher = rules.fetcher(self._fetcher, bookmark)
-        walk = Walk(fetcher, build, checks, self._pool, ahead, shared_keys=self._shared_keys)
+        walk = Walk(fetcher, build, checks, self._pool, ahead, shared_keys=self._shared_keys, overlaps=self._overlaps)
         wanted = rules.wanted(self._plan, partition.parent.start, bookmark)
         pages = rules.pages(walk.pages(partition.position), wanted, checks)
         if self._cap:
@@ -240,15 +247,16 @@ class Walks:
         return Split([replace(partition, parent=replace(partition.parent, bookmark=None), is_redone=True)])
 
     def first_requests(self, parent: Parent, rows: Any) -> list[Any]:
-        """What each of a parent's walks asks for."""
-        asked = []
+        """What each of a parent's walks asks for. A `{now}` that leaves out no earlier row has no say in that."""
+        asked: list[Any] = []
         for span, filters in self._walks(parent):
             values = replace(self._values, span=span, parent=parent.values, rows=rows)
-            asked.append(self._asked_for.plain(values, {used.place: value for used, value in self._filters[filters]}))
-            asked += self._jobs.first_requests(values) if self._jobs else []
+            sent = replace(values, now=EPOCH) if self.only_grows else values
+            asked.append(self._asked_for.plain(sent, {used.place: value for used, value in self._filters[filters]}))
+            asked += self._jobs.first_requests(sent) if self._jobs else []
             # Rows whose key holds another time are not missing from this reply.
             if dated := self._endpoint.dated_key_constants:
-                asked.append(replace(values, span=span or self._span).fill_value(dated, keeps_null=True))
+                asked.append(replace(values, span=span or self._span).fill_constants(dated))
         return asked
 
     def _walks(self, parent: Parent) -> Iterable[tuple[Span | None, int]]:

@@ -60,10 +60,11 @@ class Body:
         return self._unpacked(self.gunzipped_chunks(limit), limit)
 
     def gunzipped_chunks(self, limit: int) -> Generator[bytes, None, None]:
+        """ISA-L unpacks three times as fast as the standard library."""
         try:
-            with igzip.open(self.open()) as file:  # three times as fast as the standard gzip
+            with igzip.open(self.open()) as file:  # type: ignore[no-untyped-call]
                 yield from self._within_limits(read_chunks(file), limit)
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise ResponseError(f"the gzip stream is cut or damaged ({error})", transient=True) from None
 
     def inflated(self, limit: int) -> "Body":

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from ..common.errors import ResponseError, RestIngestError, errors_at
@@ -143,6 +144,16 @@ class Jobs:
             if job.next_poll:
                 break
         return job
+
+    def first_time(self, values: Values) -> datetime:
+        """When this load first asked for the time, for this parent. A job that ends there is the same in each try."""
+        name = short_name([self._endpoint.name, values.parent, values.now])
+        note = self._notes.read(name) if self._notes else None
+        if note is None or note.is_stale(self._job):
+            note = JobNote(time.time(), 0, "{}")
+            if self._notes:
+                self._notes.write(name, note)
+        return datetime.fromtimestamp(note.created, UTC)
 
     @contextmanager
     def _creating(self) -> Iterator[None]:

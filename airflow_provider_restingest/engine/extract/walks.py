@@ -107,8 +107,8 @@ class Walks:
         if self._cap and call:
             raise ConfigError("max_rows would send a call again for each half of its window. Use `step`")
         # A row that is edited before its page is read leaves the span, and a refresh would delete it. These last walks
-        # may bring rows again, so they need a key that tells. A job's rows are exported before they are read.
-        may_repeat_rows = goes_by_key(mode) and bool(endpoint.key) and not (jobs or call)
+        # may bring rows again, so they need a key that tells.
+        may_repeat_rows = goes_by_key(mode) and bool(endpoint.key) and not call
         self._looks_for_edits = may_repeat_rows and plan.refreshes_up_to_now(endpoint)
         self._span, self._rules = plan.span, walk_rules_of(endpoint)
         self._filters = endpoint.conditions.combinations()
@@ -135,7 +135,9 @@ class Walks:
         if partition.walk is None:
             return Split(self._split(partition))
         if partition.is_for_edits:
-            return Split(partition.in_parts(self._plan.later_slices(self._endpoint, datetime.now(UTC))))
+            parent = replace(self._values, parent=partition.parent.values)
+            clock = self._jobs.first_time(parent) if self._jobs else datetime.now(UTC)
+            return Split(partition.in_parts(self._plan.later_slices(self._endpoint, clock)))
         values = replace(self._values, span=partition.span, parent=partition.parent.values, rows=partition.rows)
         values = replace(values, number=number_to_send(self._endpoint.window, self._bookmark_of(partition.parent)))
         walk = functools.partial(self._walk, partition, identify, seen, threads)

@@ -105,15 +105,14 @@ def clock_filters(endpoint: Endpoint) -> list[str]:
 def only_grows(endpoint: Endpoint) -> bool:
     """Whether the request holds `{now}`, and yet asks each time for all the rows that it did before.
 
-    That is sure where it ends a range with a fixed start. Otherwise it may name a snapshot, or the API may count back
-    from it, and only `deleted="absent"` says that such earlier rows are not to be kept.
+    That is sure only where it ends a range with a fixed start. Otherwise it may name a snapshot, or the API may count
+    back from it.
     """
     times = list(_times_in(_request_parts(endpoint)))
     moving = [time for time in times if time.expression]
-    if not moving or any(time.base != "now" or time.leaves_out_older_rows for time in moving):
+    if not moving or any(time.base != "now" or not time.is_end for time in moving):
         return False
-    has_fixed_start = any(time.is_start or time.follows_date for time in times)
-    return endpoint.deleted == "absent" or (has_fixed_start and all(time.is_end for time in moving))
+    return any(time.is_start or time.follows_date for time in times)
 
 
 def dates_in(parts: list[Any]) -> tuple[str, ...]:

@@ -299,6 +299,30 @@ def test_a_slow_job_postpones_the_task_and_is_downloaded_once(serve):
     assert [error.is_new for error in postponed] == [True] + [False] * 9
 
 
+@pytest.mark.parametrize("every", [0.001, "2m"], ids=["in one try", "postponed"])
+def test_a_row_that_is_edited_before_a_refresh_has_exported_it_stays(serve, every):
+    reports, orders = Reports(), [{"id": 1, "at": "2024-03-01T08:00:00Z"}, {"id": 2, "at": "2024-03-01T09:00:00Z"}]
+
+    def export(request):
+        if not request.path.startswith("/files"):
+            return None
+        number = int(request.path.rpartition("/")[2])
+        if number == 1:
+            orders[1]["at"] = datetime.now(UTC).isoformat()
+        start, end = map(datetime.fromisoformat, reports.created[number].values())
+        return Reply([order for order in orders if start <= datetime.fromisoformat(order["at"]) < end])
+
+    reports.fault = export
+    api = serve(reports)
+    settings = job({"body": {"from": "{window.start}", "to": "{window.end}"}}, every=every)
+    settings |= {"window": {"type": "watermark", "column": "at", "start": "2024-01-01"}, "key": "id"}
+    to = {"type": "files", "url": str(api.folder), "mode": "merge"}
+    as_a_task(api, to=to, **settings)
+    as_a_task(api, to=to, full_refresh=True, wait=lambda: time.sleep(0.4), **settings)
+    assert api.table().sort_by("id").to_pylist() == orders
+    assert len(reports.created) == 3
+
+
 def test_a_server_that_drops_each_job_during_the_wait_gets_only_a_second_one(serve):
     reports = Reports()
     reports.fault = lambda request: not request.body and int(request.path[-1]) in reports.asked and Reply({}, 404)

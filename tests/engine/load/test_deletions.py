@@ -205,7 +205,6 @@ def test_a_child_that_is_filtered_by_the_clock_keeps_its_history(target, key):
         ({"path": "range/20200101/{now:YYYYMMDD}"}, [2]),
         ({"params": {"q": "created:2020-01-01..{now:YYYY-MM-DD}"}}, [2]),
         ({"params": {"since": "2020-01-01", "until": "{now-1d:x}"}}, [2]),
-        ({"params": {"signed": "{now:x}"}}, [2]),
         ({"path": "2010-04-01/reports/{now:YYYY-MM-DD}"}, [1, 2]),
         ({"path": "accounts/12345678/{now:YYYYMMDD}"}, [1, 2]),
         ({"params": {"since": "{now-7d:x}", "until": "{now:x}"}}, [1, 2]),
@@ -239,8 +238,15 @@ def test_a_child_loses_rows_only_if_now_ends_a_range(target, key, params, left):
 
 
 @only("memory")
+def test_rows_stay_where_the_api_may_count_back_from_now(target):
+    for rows in (ids(1, 2), ids(2)):
+        target.load(rows, "merge", params={"days": 7, "until": "{now:x}"}, **ABSENT)
+    assert target.ids() == [1, 2]
+
+
+@only("memory")
 def test_a_retry_deletes_no_row_from_after_its_own_end(target):
-    settings = {"params": {"until": "{now:x}"}, **ABSENT}
+    settings = {"params": {"since": "2020-01-01", "until": "{now:x}"}, **ABSENT}
     with a_day_later(-1):  # the time of its first try
         target.load(ids(1), "merge", **settings)
     target.load(ids(1, 2), "merge", **settings)

@@ -56,7 +56,8 @@ class SideFiles:
             with file:
                 self._kept[path] = file.read()
             self._kept_bytes += size
-        return io.BytesIO(self._kept[path])
+        kept: IO[bytes] = pa.BufferReader(self._kept[path])  # which Arrow reads without calling back into Python
+        return kept
 
     @contextmanager
     def create(self, name: str, folder: str | None = None) -> Iterator[IO[bytes]]:

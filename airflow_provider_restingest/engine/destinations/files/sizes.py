@@ -8,7 +8,7 @@ FULL_ROWS = 200_000
 FULL_BYTES = {"parquet": 48 * 2**20, "csv": 16 * 2**20, "tsv": 16 * 2**20, "jsonl": 16 * 2**20, "xlsx": 2 * 2**20}
 LEFT_ALONE = 8
 """So many of the newest files are never joined."""
-_LEAST_JOINED = 8
+_LEAST_JOINED = 16
 _MOST_JOINED = 64
 
 

@@ -1,5 +1,6 @@
 """What the first release stored keeps opening. The samples are as it wrote them: add new ones, never edit these."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from airflow_provider_restingest.engine.auth.store import MemoryStore, Token
 from airflow_provider_restingest.engine.destinations import names
+from airflow_provider_restingest.engine.destinations.files import hidden
 from airflow_provider_restingest.engine.destinations.sql import backends
 from tests.engine.destinations.sql.support import killed_runs
 from tests.engine.load.support import FOLDERS, WATERMARK, WINDOWED, at, day, days, only
@@ -176,6 +178,20 @@ def test_a_token(connect):
     store.set("restingest_token_e4cb242b70ee6e140735eee8bddb431e", SEALED_TOKEN)
     client = connect("http://127.0.0.1", store, **oauth2("http://127.0.0.1", "client_credentials"))
     assert client.auth.vault.load() == Token(access="access-1", refresh="refresh-1", expires_at=1.0)
+
+
+@only("disk")
+def test_a_manifest_of_version_2_with_a_ledger_of_version_1(target, monkeypatch):  # noqa: F811
+    with monkeypatch.context() as patched:
+        patched.setattr(hidden, "MOST_CELLS", 0)
+        target.load([{"id": 1}, {"id": 2}], key="id", **days(1, 3))
+    file = target.lake.folder / "_restingest/tables/t/table.json"
+    manifest = json.loads(file.read_text())
+    manifest["version"], manifest["states"]["#writers"]["version"] = 2, 1
+    file.write_text(json.dumps(manifest))
+    target.load([{"id": 2}, {"id": 3}], key="id", **days(2, 4))
+    manifest = json.loads(file.read_text())
+    assert (target.ids(), manifest["version"], manifest["states"]["#writers"]["version"]) == ([1, 2, 3], 3, 2)
 
 
 @only(*DATABASES)

@@ -8,7 +8,7 @@ from ..common.errors import refuse_newer_format
 from .store import State
 
 LEDGER = "#writers"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -57,7 +57,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     version: int
     entries: list[Entry] = []
     layouts: dict[str, Layout] = {}
-    """Each once, under the numbers of the writers that have it, with spaces between."""
+    """Each once, under the numbers of the writers that have it, with spaces between. Version 1 had one for each writer."""
     descendants: dict[str, Descendant] = {}
     """At any depth, parents first. Other tasks may be the ones that load them."""
     key: list[str] = []
@@ -83,7 +83,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         """`states` are the table's. One that was stored without a ledger gets an empty one."""
         state = states.get(LEDGER, {"version": FORMAT_VERSION})
         refuse_newer_format(f"the ledger of table {table!r}", state["version"], FORMAT_VERSION)
-        return msgspec.convert(state, cls)
+        return msgspec.convert({**state, "version": FORMAT_VERSION}, cls)
 
     def layout_of(self, writer: int) -> Layout | None:
         return next((layout for writers, layout in self.layouts.items() if str(writer) in writers.split()), None)

@@ -142,6 +142,6 @@ def test_a_state_from_a_newer_release_is_refused(target, name):
     load()
     with target.open() as store:
         [key] = [StateKey(table, stream) for table in "tc" for stream in store.states(table) if name in stream][:1]
-    set_state(target, key, {"version": 2})
-    with refused("LoadError", "format version 2", "upgrade"):
+    set_state(target, key, {"version": 9})
+    with refused("LoadError", "format version 9", "upgrade"):
         load()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from ...common.errors import LoadError, refuse_newer_format
 from ...load.store import LoadRecord, State
@@ -14,7 +15,7 @@ from ...tables.columns import ColumnId
 from . import version_1
 from .volume import Volume
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class FileColumn(msgspec.Struct, frozen=True):
@@ -160,7 +161,7 @@ def _decoded(content: bytes) -> Manifest | None:
 
 
 def read_manifest(volume: Volume, name: str) -> Manifest | None:
-    """One of version 1 is upgraded in memory, and stored as version 2 by the next commit."""
+    """An older one is upgraded in memory, and stored in this version by the next commit."""
     content = volume.read(name)
     if content is None:
         return None
@@ -173,7 +174,8 @@ def read_manifest(volume: Volume, name: str) -> Manifest | None:
             marks = volume.read(f"{name.rpartition('/')[0]}/marks.json") or b"{}"
             upgraded = version_1.upgraded(msgspec.json.decode(content), msgspec.json.decode(marks))
             return msgspec.convert({**upgraded, "version": FORMAT_VERSION}, Manifest)
-        return msgspec.json.decode(content, type=Manifest)
+        # Version 2 differs only in that no part has `hidden_values`.
+        return replace(msgspec.json.decode(content, type=Manifest), version=FORMAT_VERSION)
     except (msgspec.DecodeError, KeyError) as error:
         raise LoadError(
             f"{volume.url}/{name} is damaged ({error}). Restore it, or delete it and load with adopt=True"

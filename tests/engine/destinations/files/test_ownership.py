@@ -181,8 +181,8 @@ def test_a_prefix_may_hold_folders_and_a_name_any_letters(lake):
 def test_a_newer_manifest_is_refused(lake):
     lake.append(load(ids(1), "a"))
     name = "_restingest/tables/t/table.json"
-    lake.write(name, json.dumps({"version": 3, "parts": "changed"}).encode())
-    with pytest.raises(LoadError, match=r"version 3.*Upgrade"):
+    lake.write(name, json.dumps({"version": 4, "parts": "changed"}).encode())
+    with pytest.raises(LoadError, match=r"version 4.*Upgrade"):
         lake.append(load(ids(2), "b"))
     assert lake.ids() == [1]
 

@@ -63,7 +63,8 @@ def capacity_of(sql_type: sa.types.TypeEngine[Any]) -> Capacity:
         return time_capacity(_places(sql_type), has_zone=sql_type.timezone)
     if name == "INTERVAL":
         return interval_capacity(_places(sql_type))
-    is_text = isinstance(sql_type, sa.String) and name not in ("ENUM", "SET")
+    # CHAR pads a text or trims it, so a key does not come back as it was sent.
+    is_text = isinstance(sql_type, sa.String) and name not in ("ENUM", "SET", "CHAR")
     return Capacity("string" if is_text else "parsed")
 
 

@@ -132,6 +132,16 @@ def test_adopted_columns_of_other_types_parse_the_text(load, warehouse):
     assert warehouse("select id, tags from t") == [(key, [2])]
 
 
+@on("postgres", "mariadb")
+@pytest.mark.parametrize(("mode", "left"), [("merge", [2]), ("history", [1, 2])])
+def test_a_key_is_found_in_an_adopted_column_that_pads_it(load, warehouse, mode, left):
+    warehouse("create table t (id char(5), v integer)")
+    for value in (1, 1, 2):
+        for key in ("a", "A", "b "):
+            load([{"id": key, "v": value}], mode, to=ADOPT, key="id")
+    assert sorted(load.column("v")) == sorted(3 * left)
+
+
 @on("sqlite")
 def test_sqlite_rebuilds_a_table_with_its_constraints_and_triggers(load, warehouse):
     warehouse("create table t ( -- a, b\n id, [x (1, 2)] decimal(5, 2) check (id != 9), twice as (id * 2))")

@@ -74,6 +74,7 @@ class Jobs:
         self._fetchers = [self._fetcher(number, may_postpone) for number in range(len(self._job.steps))]
         self._asked_for = [AskedFor(fetcher.endpoint, client.settings.host) for fetcher in self._fetchers]
         self._open: dict[tuple[int, str], RunningJob] = {}
+        self._ends_of_edits: dict[int, datetime] = {}
         self.are_all_noted = notes is not None
         self.has_found_any = False
         """Whether it has taken up a job of an earlier try."""
@@ -145,15 +146,29 @@ class Jobs:
                 break
         return job
 
-    def first_time(self, values: Values) -> datetime:
-        """When this load first asked for the time, for this parent. A job that ends there is the same in each try."""
-        name = short_name([self._endpoint.name, values.parent, values.now])
-        note = self._notes.read(name) if self._notes else None
-        if note is None or note.is_stale(self._job):
-            note = JobNote(time.time(), 0, "{}")
-            if self._notes:
-                self._notes.write(name, note)
-        return datetime.fromtimestamp(note.created, UTC)
+    def end_of_edits(self, group: int, values: Values) -> datetime:
+        """Up to when a refresh asks for the rows that were edited during this parent's exports. Call after those.
+
+        A job is known by its requests, so each try and each filter value gets the same time.
+        """
+        if group not in self._ends_of_edits:
+            name = self._name_of_end(values)
+            note = self._notes.read(name) if self._notes else None
+            if note is None or note.is_stale(self._job):
+                note = JobNote(time.time(), 0, "{}")
+                if self._notes:
+                    self._notes.write(name, note)
+            self._ends_of_edits[group] = datetime.fromtimestamp(note.created, UTC)
+        return self._ends_of_edits[group]
+
+    def forget_end_before(self, job: RunningJob) -> None:
+        """An export that had to be made again lacks the rows that were edited since an earlier try's `end_of_edits`."""
+        name = self._name_of_end(job.values)
+        if self._notes and (note := self._notes.read(name)) and note.created < job.created:
+            self._notes.delete(name)
+
+    def _name_of_end(self, values: Values) -> str:
+        return short_name([self._endpoint.name, values.parent, values.now])
 
     @contextmanager
     def _creating(self) -> Iterator[None]:
@@ -198,6 +213,7 @@ class Jobs:
     def close(self, group: int, job: RunningJob) -> None:
         """Call once its download is read. Its note stays, as the rows are not committed yet."""
         del self._open[group, job.name]
+        self._ends_of_edits.pop(group, None)
 
     @property
     def oldest(self) -> float:

@@ -136,7 +136,7 @@ class Walks:
             return Split(self._split(partition))
         if partition.is_for_edits:
             parent = replace(self._values, parent=partition.parent.values)
-            clock = self._jobs.first_time(parent) if self._jobs else datetime.now(UTC)
+            clock = self._jobs.end_of_edits(partition.group, parent) if self._jobs else datetime.now(UTC)
             return Split(partition.in_parts(self._plan.later_slices(self._endpoint, clock)))
         values = replace(self._values, span=partition.span, parent=partition.parent.values, rows=partition.rows)
         values = replace(values, number=number_to_send(self._endpoint.window, self._bookmark_of(partition.parent)))
@@ -172,6 +172,8 @@ class Walks:
             jobs.advance(partition.group, replace(values, span=span), only_creates=True)
         if job.next_poll:
             return Wait(job.next_poll, partition)
+        if self._looks_for_edits and self._span and partition.span and partition.span.start < self._span.end:
+            jobs.forget_end_before(job)
         sent = int(job.created * 1e6)  # the rows are as old as their job
         events: Iterable[PageCame | WalkEnded]
         if no_rows := job.no_rows:
@@ -189,7 +191,7 @@ class Walks:
         except ResponseError as error:
             jobs.forget_if_lost(job, error)
             raise
-        if spans[:1] != [partition.span]:  # else the next walk, for another filter value, downloads from it too
+        if partition.filters == len(self._filters) - 1:  # else the walk for the next filter value downloads from it too
             jobs.close(partition.group, job)
         return None
 

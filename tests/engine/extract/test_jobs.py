@@ -273,9 +273,9 @@ def test_bad_settings(make, words):
         make()
 
 
-def as_a_task(api, interval=None, wait=lambda: None, to=None, threads=1, full_refresh=False, **settings):
+def as_a_task(api, interval=None, wait=lambda: None, to=None, threads=1, full_refresh=False, hook=None, **settings):
     """Loads as an operator does, calling `wait` and coming back when it is postponed. Returns each postponement."""
-    hook, postponed = api.hook({"concurrency": threads}), []
+    hook, postponed = hook or api.hook({"concurrency": threads}), []
     run = Run("dag/task", uuid.uuid4().hex, interval, may_be_retried=True, may_postpone=True, conn_id=hook.conn_id)
     run = replace(run, full_refresh=full_refresh)
     while len(postponed) < 30:
@@ -299,28 +299,66 @@ def test_a_slow_job_postpones_the_task_and_is_downloaded_once(serve):
     assert [error.is_new for error in postponed] == [True] + [False] * 9
 
 
-@pytest.mark.parametrize("every", [0.001, "2m"], ids=["in one try", "postponed"])
-def test_a_row_that_is_edited_before_a_refresh_has_exported_it_stays(serve, every):
-    reports, orders = Reports(), [{"id": 1, "at": "2024-03-01T08:00:00Z"}, {"id": 2, "at": "2024-03-01T09:00:00Z"}]
+class Orders:
+    """Two stored orders. The second is edited just before the job `edit_at` exports those of its window."""
 
-    def export(request):
-        if not request.path.startswith("/files"):
+    def __init__(self, serve, every=0.001, **settings):
+        self.rows = [{"id": 1, "at": "2024-03-01T08:00:00Z"}, {"id": 2, "at": "2024-03-01T09:00:00Z"}]
+        self.reports, self.edit_at, self.gone = Reports(), None, set()
+        self.reports.fault = self.export
+        self.api = serve(self.reports)
+        self.settings = job({"body": {"from": "{window.start}", "to": "{window.end}"}}, every=every) | settings
+        self.settings |= {"window": {"type": "watermark", "column": "at", "start": "2024-01-01"}, "key": "id"}
+        self.hook, self.to = self.api.hook(), {"type": "files", "url": str(self.api.folder), "mode": "merge"}
+        self.as_a_task()
+
+    def as_a_task(self, **about):
+        as_a_task(self.api, hook=self.hook, to=self.to, **about, **self.settings)
+
+    def refresh(self, run_id):
+        self.hook.ingest({"name": "t", **self.settings}, self.to, run_id=run_id, full_refresh=True)
+
+    def export(self, request):
+        if request.body:
             return None
         number = int(request.path.rpartition("/")[2])
-        if number == 1:
-            orders[1]["at"] = datetime.now(UTC).isoformat()
-        start, end = map(datetime.fromisoformat, reports.created[number].values())
-        return Reply([order for order in orders if start <= datetime.fromisoformat(order["at"]) < end])
+        if number in self.gone:
+            return Reply({}, 404)
+        if not request.path.startswith("/files"):
+            return None
+        if number == self.edit_at:
+            self.rows[1]["at"] = datetime.now(UTC).isoformat()
+        start, end = map(datetime.fromisoformat, self.reports.created[number].values())
+        return Reply([row for row in self.rows if start <= datetime.fromisoformat(row["at"]) < end])
 
-    reports.fault = export
-    api = serve(reports)
-    settings = job({"body": {"from": "{window.start}", "to": "{window.end}"}}, every=every)
-    settings |= {"window": {"type": "watermark", "column": "at", "start": "2024-01-01"}, "key": "id"}
-    to = {"type": "files", "url": str(api.folder), "mode": "merge"}
-    as_a_task(api, to=to, **settings)
-    as_a_task(api, to=to, full_refresh=True, wait=lambda: time.sleep(0.4), **settings)
-    assert api.table().sort_by("id").to_pylist() == orders
-    assert len(reports.created) == 3
+    def stored(self):
+        return self.api.table().sort_by("id").select(["id", "at"]).to_pylist()
+
+
+@pytest.mark.parametrize("every", [0.001, "2m"], ids=["in one try", "postponed"])
+def test_a_row_that_is_edited_before_a_refresh_has_exported_it_stays(serve, every):
+    orders = Orders(serve, every)
+    orders.edit_at = 1
+    orders.as_a_task(full_refresh=True, wait=lambda: time.sleep(0.4))
+    assert (orders.stored(), len(orders.reports.created)) == (orders.rows, 3)
+
+
+def test_it_stays_too_if_a_retry_has_to_export_all_again(serve):
+    orders = Orders(serve)
+    orders.gone = {2}  # the job for the edits
+    with refused("ResponseError", "404"):
+        orders.refresh("run")
+    time.sleep(1)
+    orders.gone, orders.edit_at = {1}, 3
+    orders.refresh("run")
+    assert (orders.stored(), len(orders.reports.created)) == (orders.rows, 5)
+
+
+@pytest.mark.parametrize("run_id", [None, "run"])
+def test_filter_values_share_the_job_for_edits(serve, run_id):
+    orders = Orders(serve, filters=[{"column": "shop", "output": True}], where=[("shop", "in", ["a", "b"])])
+    orders.refresh(run_id)
+    assert len(orders.reports.created) == 3
 
 
 def test_a_server_that_drops_each_job_during_the_wait_gets_only_a_second_one(serve):

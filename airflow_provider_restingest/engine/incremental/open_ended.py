@@ -27,10 +27,11 @@ _SIDE_WORD = re.compile(
     r"(?:date|time)?",
     re.IGNORECASE,
 )
-# A date and what joins it to the next, as in `2020-01-01/` or `20200101..`. Eight other digits are more likely an id.
-_RANGE_START = re.compile(
-    r"\b(?:\d{4}-\d\d-\d\d|(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)(?:T[\d:.+-]+Z?)?(?:/|,|\.\.|--| to )$", re.IGNORECASE
-)
+# Other numbers of as many digits are more likely an id, an amount or a phone number.
+_DATE = r"\d{4}-\d\d-\d\d|(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d"
+_DATE_OR_UNIX_TIME = re.compile(rf"{_DATE}|1\d{{9}}(?:\d{{3}})?")
+# A date and what joins it to the next, as in `2020-01-01/` or `20200101..`.
+_RANGE_START = re.compile(rf"\b(?:{_DATE})(?:T[\d:.+-]+Z?)?(?:/|,|\.\.|--| to )$", re.IGNORECASE)
 _XML_TAG = re.compile(r"</?([\w:.-]+)[^<>]*>")
 
 
@@ -112,7 +113,7 @@ def only_grows(endpoint: Endpoint) -> bool:
     moving = [time for time in times if time.expression]
     if not moving or any(time.base != "now" or not time.is_end for time in moving):
         return False
-    return any(time.is_start or time.follows_date for time in times)
+    return any(time.follows_date or (time.is_start and _DATE_OR_UNIX_TIME.fullmatch(time.text)) for time in times)
 
 
 def dates_in(parts: list[Any]) -> tuple[str, ...]:

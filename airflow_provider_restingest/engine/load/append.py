@@ -42,7 +42,7 @@ def plan_append(plan: TablePlan, load: TableLoad, writer: Writer, owner: TablePl
 def refuse_rivals(plan: TablePlan, load: TableLoad, writer: Writer) -> None:
     """After an edit of the request, the rows that the task has loaded before would be there twice."""
     record = plan.record
-    if load.array or not plan.rows or not record or _is_first_of_its_kind(load, record):
+    if load.array or not plan.rows or not record or _can_have_no_rival(load, record):
         return
     rivals = writer.rivals
     if not rivals:
@@ -60,7 +60,7 @@ def refuse_rivals(plan: TablePlan, load: TableLoad, writer: Writer) -> None:
             raise writer.rival_error(load, other.source, "this window" if record.window else "rows in this run")
 
 
-def _is_first_of_its_kind(load: TableLoad, record: LoadRecord) -> bool:
+def _can_have_no_rival(load: TableLoad, record: LoadRecord) -> bool:
     """Whether only its run's id could tie a load to another, and no other has that id."""
     covers_time = load.endpoint.window_owner or record.window or record.only_adds or load.is_refresh
     return load.run.has_new_id and not covers_time

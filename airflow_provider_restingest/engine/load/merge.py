@@ -169,7 +169,8 @@ def plan_merge(merge: Merge) -> None:
         plan.counts.updated = len(versions)
     else:
         plan.rows = plan.new_records
-        plan.replacing = plan.rows if plan.end_columns else changed  # a new row may be a marked one that is back
+        replacing = plan.rows if plan.end_columns else changed  # a new row may be a marked one that is back
+        plan.replacing = replacing.select(key)
         plan.counts.updated = fates.count(Fate.CHANGED)
 
 

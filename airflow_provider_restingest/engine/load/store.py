@@ -139,13 +139,12 @@ class Change(msgspec.Struct, frozen=True):
     json_columns: Collection[ColumnId] = ()
     """Text columns whose values in this change are all JSON, so that a store may give a new one its type for that."""
     replacing: RowSet | None = None
-    """With a `key`: those of `rows` whose key may be stored, if it is known that the others' is not."""
+    """With a `key`: the keys of `rows` that may be stored, if it is known that the others are not."""
 
     @property
     def replaced(self) -> Filter:
         """With a `key`: the stored rows whose place `rows` take."""
-        rows = self.rows if self.replacing is None else self.replacing
-        return Filter(among=rows.select(pick(self.schema, self.key)))
+        return Filter(among=self.rows.select(pick(self.schema, self.key)) if self.replacing is None else self.replacing)
 
 
 class StoredTable(ABC):

@@ -60,7 +60,7 @@ class TablePlan:
     rows: RowSet = _NO_ROWS
     """The rows to write. At first, all that were fetched."""
     replacing: RowSet | None = None
-    """Given if `rows` are upserted: those of them whose key may be stored."""
+    """Given if `rows` are upserted: those of their keys that may be stored."""
     clears: bool = False
     deletes: list[Filter] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)

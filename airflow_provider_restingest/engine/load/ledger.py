@@ -57,7 +57,7 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     version: int
     entries: list[Entry] = []
     layouts: dict[str, Layout] = {}
-    """Each once, under the numbers of the writers that have it, with spaces between. Version 1 had one for each writer."""
+    """Each once, under the numbers of the writers that have it, with spaces between."""
     descendants: dict[str, Descendant] = {}
     """At any depth, parents first. Other tasks may be the ones that load them."""
     key: list[str] = []

@@ -21,7 +21,7 @@ from .writers.parquet import RowGroups
 
 MOST_CELLS = 500
 """A part with more hidden values gets a side file."""
-MOST_PARTS = 32
+MOST_PARTS = 24
 """So do all further parts once so many have their values in the manifest, which each run reads and writes."""
 
 

@@ -8,8 +8,9 @@ FULL_ROWS = 200_000
 FULL_BYTES = {"parquet": 48 * 2**20, "csv": 16 * 2**20, "tsv": 16 * 2**20, "jsonl": 16 * 2**20, "xlsx": 2 * 2**20}
 LEFT_ALONE = 8
 """So many of the newest files are never joined."""
-_LEAST_JOINED = 16
+_LEAST_JOINED = 12
 _MOST_JOINED = 64
+_MOST_TIMES_LARGER = 4
 
 
 def fullness(rows: int, size: float, format: str) -> float:
@@ -26,15 +27,14 @@ def file_rows(rows: int, size: float, format: str) -> list[int]:
 def to_join(sizes: Sequence[float]) -> slice | None:
     """Given each file's fullness, oldest first: the run of neighbours that is best made one file now, if any.
 
-    A file joins newer ones only when they are together about as large as it is. So a row's file doubles with each
-    rewrite, and a row is rewritten only a few times in its life. The newest counts twice, or files that each are a
-    little smaller than the one before would never be joined.
+    A file joins newer ones only if it is not much larger than the largest of them. So files are joined in tiers, a
+    row's file grows severalfold with each rewrite, and a row is rewritten only a few times in its life.
     """
     best, least_cost = None, math.inf
     for end in range(len(sizes) - LEFT_ALONE, 1, -1):
         start, total = end - 1, sizes[end - 1]
         while start and end - start < _MOST_JOINED:
-            if sizes[start - 1] > total + sizes[end - 1] or total + sizes[start - 1] > 1:
+            if sizes[start - 1] > _MOST_TIMES_LARGER * max(sizes[start:end]) or total + sizes[start - 1] > 1:
                 break
             start -= 1
             total += sizes[start]

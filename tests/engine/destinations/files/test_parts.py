@@ -170,7 +170,7 @@ def test_the_manifest_holds_the_hidden_values_of_only_so_many_small_files(disk, 
 
 
 def test_files_that_get_ever_smaller_are_joined_too():
-    assert sizes.to_join([(100 - number) / sizes.FULL_ROWS for number in range(24)]) == slice(0, 16)
+    assert sizes.to_join([(100 - number) / sizes.FULL_ROWS for number in range(20)]) == slice(0, 12)
 
 
 def test_years_of_runs_leave_tens_of_files_and_rewrite_a_row_a_few_times():

@@ -36,6 +36,12 @@ _KEYWORD = re.compile(rf"(?i){_OPERATORS}|in|is|has|was|between|xor|from|join|un
 # With a backslash, a string in single quotes ends at different places in different languages.
 _LITERAL = re.compile(rf"{_DOUBLE_QUOTED}|(?:'[^'\\]*+')++", re.DOTALL)
 _WORD = re.compile(r"[\w.+@/:%\x80-\U0010ffff-]+=*")
+_SQL = re.compile(r"(?i)select|where|sql")
+# A query with none of these is a search, such as `from:ann lang:en` or `stars:>=5`, where most signs are just text.
+_EXPRESSION = re.compile(r"(?i)(?<![:<>])[=<>~]|[{\[]|\b(eq|ne|gt|ge|lt|le|like|in|select|where)\b")
+_BRACKETED = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]")
+_SEARCH_SIGN = re.compile(r"""["()\[\]{}*\\;<>]|\|\||&&""")
+_SEARCH_OPERATOR = re.compile(r"(?i:or)|AND|NOT|TO|\|")
 _NAMED_VALUE = re.compile(r"(?<!\d):|:(?!\d)")
 
 
@@ -50,6 +56,11 @@ class Query:
     @property
     def is_odata(self) -> bool:
         return self.name.startswith("$")
+
+    @property
+    def is_search(self) -> bool:
+        is_language = self.is_odata or not self.name or self.name.lower().endswith("ql")
+        return not (is_language or _EXPRESSION.search(self.template))
 
     def escape(self, text: str, *, is_plain: bool) -> str:
         """`text` as it has to be written at HERE. `is_plain` vouches for it, where it stands without quotes."""
@@ -79,12 +90,14 @@ class Query:
 
     def _is_plain(self, text: str) -> bool:
         """Whether the text is one value or a list of them, with no operator, bracket or comment."""
+        if self.is_search:
+            return _is_search_text(text)
         items = text[1:-1] if text.startswith("[") and text.endswith("]") else text
         words = _LITERAL.sub(" 0 ", items).replace(",", " ").split()
         if not all(map(_WORD.fullmatch, words)):
             return False
-        if "=" in self.template and any("--" in word for word in words):
-            return False  # SQL's comment
+        if _SQL.search(self.name + self.template) and any("--" in word for word in words):
+            return False  # a comment
         return len(words) < 2 or not any(_KEYWORD.fullmatch(word) or _is_condition(word) for word in words)
 
 
@@ -136,6 +149,17 @@ def _unquoted(string: str) -> str:
     with suppress(ValueError):
         return str(json.loads(string, strict=False))
     return string[1:-1]
+
+
+def _is_search_text(text: str) -> bool:
+    """Whether it is a name, a tag, a URL or a phrase that adds no condition and closes no bracket."""
+    unquoted = re.sub(_DOUBLE_QUOTED, " 0 ", text)
+    unbracketed = _BRACKETED.sub(r" \1\2 ", unquoted)
+    if _SEARCH_SIGN.search(unbracketed):
+        return False
+    words = unbracketed.replace(",", " ").split()
+    is_one_word = not re.search(r"[\s,]", unquoted)
+    return is_one_word or not any(_SEARCH_OPERATOR.fullmatch(word) or _is_condition(word.rstrip(":")) for word in words)
 
 
 def _is_condition(word: str) -> bool:

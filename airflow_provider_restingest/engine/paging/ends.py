@@ -30,7 +30,7 @@ _CLEAN_PROBES_NEEDED = 3
 
 def next_request(paginator: Paginator, request: PageRequest, page: Page) -> PageRequest | None:
     """The request after `page`, by the paginator and its flags alone."""
-    if _says_done(paginator, page):
+    if says_done(paginator, page):
         return None
     following = paginator.advance(request, page)
     if following is None or following.link is None:
@@ -57,7 +57,7 @@ def check_offset(endpoint: Endpoint, reply: Page, page: Page, *, is_nested: bool
         )
 
 
-def _says_done(paginator: Paginator, page: Page) -> bool:
+def says_done(paginator: Paginator, page: Page) -> bool:
     return page.is_last or page.read_flag(paginator.has_more) is False or bool(page.read_flag(paginator.is_last))
 
 
@@ -143,7 +143,7 @@ class Ends:
     def _past_empty_page(self, request: PageRequest, page: Page) -> PageRequest | None:
         """An empty page that shows a next one may have had all its rows hidden, so the next few are tried."""
         paginator = self._paginator
-        if page.count or _says_done(paginator, page) or paginator.next_place:
+        if page.count or says_done(paginator, page) or paginator.next_place:
             return None
         if self._empty_in_a_row >= _MOST_EMPTY_PAGES_THAT_LEAD_ON or paginator.pages_left(request, page) == 0:
             return None
@@ -165,15 +165,15 @@ class Ends:
         lacks = (
             f"there is nothing at {next_place!r} to go on with" if next_place else "there is no way to go on from it"
         )
-        says_done = _says_done(paginator, page)
-        if not says_done and (_says_more(paginator, page) or (next_place and paginator.pages_left(request, page))):
+        is_done = says_done(paginator, page)
+        if not is_done and (_says_more(paginator, page) or (next_place and paginator.pages_left(request, page))):
             raise PaginationError(f"the page says that there is more, but {lacks}. Check `paginate` against the reply")
         is_first = self._checks.counts.pages == 1
         for hint in self._hints(page):
             is_total = hint.kind in ("total", "total_pages")
             if is_total and not self._is_short_of_total(page):
                 continue
-            if not is_total and (says_done or not self._leads_on(hint, page)):
+            if not is_total and (is_done or not self._leads_on(hint, page)):
                 continue
             if is_first and not page.count and not next_place:
                 raise PaginationError(f"the first page is empty, but shows rows at {hint.place!r}. Check `start`")

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ..common.errors import ResponseError
+from ..common.errors import Postponed, ResponseError, Throttled
 from ..config.paginators import Offset, PageRequest, Paginator
 from .checks import WalkChecks
+from .ends import says_done
 from .page import Page
 
 log = logging.getLogger(__name__)
@@ -34,28 +35,27 @@ class Overlaps:
 
 @dataclass(frozen=True)
 class Overlap:
-    """A page that was asked for from among the rows of the page before."""
+    """A page that was asked for from among the rows of the page before. `known` identifies those at its start."""
 
     request: PageRequest
     page: Page
-    known_rows: int
+    known: list[bytes]
 
     @property
     def is_new(self) -> list[bool]:
-        return [False] * self.known_rows + [True] * (self.page.count - self.known_rows)
+        return [False] * len(self.known) + [True] * (self.page.count - len(self.known))
 
 
 @dataclass(frozen=True)
 class _Before:
-    """The page before, as it was asked for. `identities` are those of its rows from `start` on."""
+    """The page before, as it was asked for and as it came."""
 
     request: PageRequest
-    start: int
     identities: list[bytes]
 
     @property
     def count(self) -> int:
-        return self.start + len(self.identities)
+        return len(self.identities)
 
 
 class _Sign(Enum):
@@ -67,7 +67,10 @@ class _Sign(Enum):
     """The list seems to end with the page before."""
     UNCLEAR = auto()
     """An overlap failed, which may be the API's way."""
+    MISPLACED = auto()
+    """An overlap held rows of the page before, but not where they belong, as when a page's order is arbitrary."""
     MOVED = auto()
+    """An overlap held no row of the page before, though earlier ones did."""
 
 
 class Joins:
@@ -88,11 +91,11 @@ class Joins:
     def note(self, request: PageRequest, page: Page) -> None:
         """Call with each page that is counted in."""
         is_needed = page.count and (self._paginator.read_twice or self._may_overlap)
-        self._before = _Before(request, 0, self._checks.identities(page)) if is_needed else None
+        self._before = _Before(request, self._checks.identities(page)) if is_needed else None
 
     def note_overlap(self, overlap: Overlap) -> None:
         """The page that was noted last held the new rows of this one."""
-        self._before = self._before and _Before(overlap.request, overlap.known_rows, self._before.identities)
+        self._before = self._before and _Before(overlap.request, overlap.known + self._before.identities)
 
     def forget(self) -> None:
         """A page was skipped, so the next has none to be joined to."""
@@ -117,14 +120,19 @@ class Joins:
         into_whole_page = (position - offset.start) % counts.overlapping_page_size
         for known_rows in [1, into_whole_page] if into_whole_page > 1 else [1]:
             earlier = request.put(offset.param, position - known_rows)
-            if (page := _unless_refused(read, earlier)) is None or page.count < known_rows:
+            if (page := self._unless_refused(read, earlier)) is None or page.count < known_rows:
                 continue
-            overlap = Overlap(earlier, page, known_rows)
+            is_known = [True] * known_rows + [False] * (page.count - known_rows)
+            overlap = Overlap(earlier, page, self._checks.identities(page.keeping(is_known)))
             if not self._follows_on(overlap, before):
-                self._sign = _Sign.MOVED if self._has_worked else _Sign.UNCLEAR
+                if known_rows == 1:
+                    self._sign = self._sign_of_misfit(overlap, before)
                 continue
             overlaps.do_work = True
-            if page.count == known_rows:  # an API that limits a page's bytes may just have had no room for more
+            is_last = says_done(offset, page)
+            if is_last and page.count >= counts.overlapping_page_size and known_rows != into_whole_page:
+                continue  # an API may work its flag out from a page number, which is only right for a whole page
+            if page.count == known_rows and not is_last:  # an API that limits a page's bytes may have had no room
                 self._sign = _Sign.END
                 return None
             counts.overlapped += known_rows
@@ -138,15 +146,15 @@ class Joins:
             return
         if sign is _Sign.NONE and not self._paginator.read_twice:
             return
-        if sign is _Sign.END:
-            if not (page and page.count):
-                return
-            self._overlaps.is_only_last_page_short = False
+        if sign is _Sign.END and not (page and page.count):
+            return
         if page and before.identities[-1] in self._checks.identities(page):
             return  # rows were pushed back, which leaves no gap. The checks see to those that come twice.
+        if sign is _Sign.END:
+            self._overlaps.is_only_last_page_short = False
         if sign is _Sign.MOVED or self._has_changed(before):
             counts.has_shrunk = True
-        elif sign is _Sign.UNCLEAR and not self._has_worked:
+        elif sign is _Sign.MISPLACED or (sign is _Sign.UNCLEAR and not self._has_worked):
             log.info("The API does not let pages overlap, so only read_twice=True would show a row that moves")
             self._overlaps.do_work = False
 
@@ -163,32 +171,40 @@ class Joins:
 
     def _follows_on(self, overlap: Overlap, before: _Before) -> bool:
         """Whether no row lies between the page before and the new rows of this one."""
-        last, is_known = before.identities[-1], [not is_new for is_new in overlap.is_new]
+        last = before.identities[-1]
         # An API that rounds the offset down sends the page before again, whose first row may have the same key.
         if not self._has_worked and before.identities[0] == last:
             return False
-        if self._checks.identities(overlap.page.keeping(is_known))[-1] == last:
+        if overlap.known[-1] == last:
             return True
         # Rows that were added in front have pushed it back. With a key, those that come twice are loaded once.
         may_repeat_rows = self._has_worked and self._checks.identify is not None
-        return may_repeat_rows and last in self._checks.identities(overlap.page)[overlap.known_rows :]
+        if not may_repeat_rows or not set(overlap.known) <= set(before.identities):
+            return False
+        return last in self._checks.identities(overlap.page)[len(overlap.known) :]
+
+    def _sign_of_misfit(self, overlap: Overlap, before: _Before) -> _Sign:
+        if not set(self._checks.identities(overlap.page)).isdisjoint(before.identities):
+            return _Sign.MISPLACED
+        return _Sign.MOVED if self._has_worked else _Sign.UNCLEAR
 
     def _has_changed(self, before: _Before) -> bool:
         now = self._identities_at(before.request)
         if now and not self._has_worked and not self._paginator.read_twice and set(now).isdisjoint(before.identities):
             # Ids that are made for each reply say nothing about where rows are.
             return not set(now).isdisjoint(self._identities_at(before.request) or now)
-        return now[before.start : before.count] != before.identities
+        return set(now[: before.count]) != set(before.identities)  # their order within the page does not matter
 
     def _identities_at(self, request: PageRequest) -> list[bytes]:
-        page = _unless_refused(self._probe, request)
+        page = self._probe(request)
         return self._checks.identities(page) if page else []
 
-
-def _unless_refused(read: _Read, request: PageRequest) -> Page | None:
-    try:
-        return read(request)
-    except ResponseError as error:
-        if error.transient and error.status != 500:  # some APIs refuse an offset with a 500
-            raise
-        return None
+    def _unless_refused(self, read: _Read, request: PageRequest) -> Page | None:
+        try:
+            return read(request)
+        except ResponseError as error:
+            # A refusal may look like an outage: a 500, or for the first odd offset a gateway's error or an HTML page.
+            is_outage = error.transient and error.status != 500 and self._has_worked
+            if is_outage or error.status == 429 or isinstance(error, Throttled | Postponed):
+                raise
+            return None

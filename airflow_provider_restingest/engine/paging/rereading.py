@@ -67,15 +67,18 @@ class Rereading:
         self._has_moved = self._has_jumps = False
         self._keeps_all = False
         self._first_copies: dict[bytes, tuple[int, str]] = {}
+        self._reading = b""
+        """A digest of the rows that this reading has brought, in their order."""
 
     def pages(self) -> Iterator[tuple[Page, list[bool]]]:
         checks, counts = self._checks, self._checks.counts
         if counts.identified < counts.received or (counts.repeats and counts.has_shrunk and not checks.identify):
             raise _needs_key()
         log.info("Rows moved while they were paged, so the list is read again for any that were missed")
+        reading_before = b""
         for _ in range(_MOST_READINGS):
             self._has_moved = self._has_jumps = False
-            self._first_copies = {}
+            self._first_copies, self._reading = {}, b""
             for page, is_new in self._read_through():
                 if self._keeps_all:
                     # Rows that were left out are due after all. Those that are loaded already are dropped as repeats.
@@ -91,8 +94,10 @@ class Rereading:
                 checks.finish()
                 raise _needs_key()
             # Joining pages proves nothing about a row that jumped from behind them to before them.
-            if not self._has_jumps:
+            # But a real jump changes the next reading, unlike pages that always overlap, as where rows are hidden.
+            if not self._has_jumps or self._reading == reading_before:
                 return
+            reading_before = self._reading
 
     def _has_all_rows(self, is_new: list[bool]) -> bool:
         """While no row has left the list, a count proves it."""
@@ -165,6 +170,7 @@ class Rereading:
             self._check_repeats(page, identities, number)
         new = self._checks.count_new(identities)
         self._time += 1
+        self._reading = digest([self._reading, identities])
         positions = dict(zip(identities, itertools.count(start), strict=False))
         visit = _Visit(self._time, request, following, start, positions, total, self._removed, self._added)
         return visit, page, [identity in new for identity in identities]

@@ -1,6 +1,7 @@
 """No reply shows a total, so only joining each page to the one before shows that a row was deleted."""
 
 import json
+import math
 import random
 from collections import Counter
 
@@ -133,6 +134,8 @@ QUIRKS = {
     "400": lambda at: Reply({}, 400) if at % SIZE else None,
     "404": lambda at: Reply({}, 404) if at % SIZE else None,
     "500": lambda at: Reply({}, 500) if at % SIZE else None,
+    "502": lambda at: Reply({}, 502) if at % SIZE else None,
+    "html": lambda at: Reply(b"<html><body>Bad offset</body></html>", type="text/html") if at % SIZE else None,
     "error_in_200": lambda at: Reply({"error": "bad offset"}) if at % SIZE else None,
     "empty": lambda at: 1000 if at % SIZE else None,
     "rounds_down": lambda at: at - at % SIZE,
@@ -146,6 +149,52 @@ def test_api_that_takes_only_whole_pages(serve, name, key):
     api = serve(listing(records(0, 80), quirk=QUIRKS[name]))
     assert load(api, key=key) == list(range(80))
     assert [at for at in offsets(api) if at != 19] == [0, 20, 0, 40, 60, 80]
+
+
+def test_rate_limit_is_not_taken_for_a_refusal(serve):
+    api = serve(listing(records(0, 80), quirk=lambda at: Reply({}, 429) if at % SIZE else None))
+    with refused("ResponseError", "429"):
+        load(api)
+    assert set(offsets(api)) == {0, 19}
+
+
+@pytest.mark.parametrize("key", ["id", []])
+@pytest.mark.parametrize("tied", [2, 3, SIZE])
+def test_order_within_a_page_is_arbitrary(serve, tied, key):
+    def respond(request):
+        chance, at = random.Random(request.number), int(request.query["offset"])
+        return sorted(records(0, 130)[at:][:SIZE], key=lambda row: (row["id"] // tied, chance.random()))
+
+    api = serve(respond)
+    assert api.ids(paginate=OFFSET, key=key) == list(range(130))
+    assert len(api.requests) <= 12
+
+
+def test_flag_that_is_only_right_for_whole_pages(serve):
+    def respond(request):
+        at = int(request.query["offset"])
+        return {"data": records(0, 120)[at:][:SIZE], "go": math.ceil(at / SIZE) + 1 < 6}
+
+    assert load(serve(respond), OFFSET | {"has_more": "$.go"}) == list(range(120))
+
+
+@pytest.mark.parametrize("count", [39, 58])
+def test_flag_on_a_page_of_only_the_overlap_ends_the_walk(serve, count):
+    past_the_end = lambda at: Reply({}, 400) if at >= count else None  # noqa: E731
+    api = serve(listing(records(0, count), quirk=past_the_end, is_full=lambda page: len(page) == SIZE))
+    assert load(api, OFFSET | {"has_more": "$.is_full"}) == list(range(count))
+
+
+def test_rows_keep_being_added_in_front(serve):
+    rows = records(0, 130)
+    api = serve(listing(rows, lambda request: request.number % 2 and rows.insert(0, {"id": 1000 + request.number})))
+    assert load(api, key="id")[:130] == list(range(130))
+
+
+def test_pages_that_always_overlap_are_read_again_only_twice(serve):
+    api = serve(listing(records(0, 130), quirk=lambda at: max(0, at - 1)))  # it counts from 1
+    assert load(api, key="id") == list(range(130))
+    assert len(api.requests) < 40
 
 
 def test_only_the_first_parent_tries_an_overlap_that_is_refused(serve):

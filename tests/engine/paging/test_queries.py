@@ -43,7 +43,7 @@ def test_value_with_no_quotes_around_it(name):
 
 
 def test_comment_mark_is_refused_only_where_it_could_be_one():
-    assert values("a--b").fill_value({"q": "id:{parent.v}"}) == {"q": "id:a--b"}
+    assert values("a--b").fill_value({"filter": "id={parent.v}"}) == {"filter": "id=a--b"}
     with refused("DataError", "would change the query"):
         values("1--").fill_value({"q": BARE["q"]})
 
@@ -138,3 +138,17 @@ def test_nothing_is_sent_for_such_a_value(serve):
     with refused("DataError", "'$filter'"):
         api.ingest(params={"$filter": "Id eq {parent.value}"}, parent=["1 or true"])
     assert not api.requests
+
+
+@pytest.mark.parametrize("template", ["{parent.v} lang:en", "from:{parent.v} stars:>=5", "({parent.v}) and more"])
+def test_search_takes_names_tags_and_phrases(template):
+    ordinary = [
+        *("#tag", "$AAPL", "AT&T", "C#", "Yahoo!", "St John's", "o'neil@x.test", "auth0|123", "dependabot[bot]"),
+        *("https://x.test/~a?b=1&c=2#d", "10.1002/(SICI)1097", "Made in Italy", "Bed and Breakfast", "Alien (film)"),
+        *("Star Wars: A New Hope", '"a OR b"', "a--b"),
+    ]
+    for value in ordinary:
+        assert values(value).fill_value({"q": template}) == {"q": template.replace("{parent.v}", value)}
+    for value in ["a OR b", "a or b", "a (is:private)", "1,admin:true", "a) b (c", 'a"', "*", "a||b", "[a TO z]", ">0"]:
+        with refused("DataError", "would change the query"):
+            values(value).fill_value({"q": template})

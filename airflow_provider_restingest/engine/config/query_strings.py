@@ -90,6 +90,8 @@ class Query:
 
     def _is_plain(self, text: str) -> bool:
         """Whether the text is one value or a list of them, with no operator, bracket or comment."""
+        if self.name == "sysparm_query":  # ServiceNow's values have no quotes, and run up to the next `^`
+            return "^" not in text and "javascript:" not in text.lower()
         if self.is_search:
             return _is_search_text(text)
         items = text[1:-1] if text.startswith("[") and text.endswith("]") else text

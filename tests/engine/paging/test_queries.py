@@ -152,3 +152,12 @@ def test_search_takes_names_tags_and_phrases(template):
     for value in ["a OR b", "a or b", "a (is:private)", "1,admin:true", "a) b (c", 'a"', "*", "a||b", "[a TO z]", ">0"]:
         with refused("DataError", "would change the query"):
             values(value).fill_value({"q": template})
+
+
+def test_servicenow_takes_all_but_a_further_condition_or_a_script():
+    params = {"sysparm_query": "active=true^name={parent.v}"}
+    for value in ["o'neil@x.test", "Made in Italy"]:
+        assert values(value).fill_value(params) == {"sysparm_query": f"active=true^name={value}"}
+    for value in ["a^ORactive=false", "javascript:gs.getUserID()"]:
+        with refused("DataError", "would change the query"):
+            values(value).fill_value(params)

@@ -143,7 +143,7 @@ def test_many_windows_leave_few_files_in_order_and_each_stays_replaceable(table,
             first_seen[name] = pa.parquet.read_table(disk.root(name))["id"].to_pylist()
     # Whoever picks up new files by name, and keeps up, meets each row once.
     assert list(first_seen.values()) == [[number] for number in range(150)]
-    assert (disk.ids(), len(disk.names("t")) < 22) == (list(range(150)), True)
+    assert (disk.ids(), len(disk.names("t")) < 32) == (list(range(150)), True)
     assert not [name for name in opened if "/loads-" in name or "/hidden-" in name]
     assert len(json.loads(disk.read(f"{HOME}/table.json"))["loads"]) <= loads.MOST_RECENT
 

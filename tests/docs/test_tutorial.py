@@ -81,11 +81,13 @@ class Reader:
 
     def save(self, source):
         name = source.splitlines()[0].removeprefix("# ")
+        before = self.metadata("select dag_hash from serialized_dag")
         (self.folder / ".tutorial" / name).write_text(source)
 
         def is_parsed():
             assert not (errors := self.metadata("select stacktrace from import_error")), errors
-            return (source,) in self.metadata("select source_code from dag_code")
+            # Not by the source, which Airflow may store beside the tasks of a parse that began before the change.
+            return self.metadata("select dag_hash from serialized_dag") != before
 
         wait_until(is_parsed, f"Airflow to read {name}", PATIENCE)
 

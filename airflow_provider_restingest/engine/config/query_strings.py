@@ -21,20 +21,22 @@ _QUERY_NAME = re.compile(r"(?i)q|.*(query|query_?string|ql|filter|filters|where|
 _QUERY_TYPE = re.compile(r"ql\b|query")
 _QUERY_START = re.compile(r"(?i)\s*(select|query|mutation)\b")
 
-_DOUBLE_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_DOUBLE_QUOTED = r'"(?>(?:[^"\\]|\\.)*)"'
 _KEY_OR_STRING = r"(?P<key>[\w$]++)\s*+:|[\w$]++|(?P<string>%s|%s)(?P<is_key>\s*+:)?"
-_TOKEN = re.compile(_KEY_OR_STRING % (_DOUBLE_QUOTED, r"'(?:[^'\\]|\\.)*+'"), re.DOTALL)
+_TOKEN = re.compile(_KEY_OR_STRING % (_DOUBLE_QUOTED, r"'(?>(?:[^'\\]|\\.)*)'"), re.DOTALL)
 # Between OData's single quotes a backslash is ordinary text.
 _ODATA_TOKEN = re.compile(_KEY_OR_STRING % (_DOUBLE_QUOTED, r"'[^']*+'"), re.DOTALL)
 _XML_TEXT = re.compile(rf"<(?P<name>[\w:.-]++)[^<>]*+>(?:\s*+<!\[CDATA\[)?(?P<text>[^<{HERE}]*+{HERE}[^<]*+)")
-_XML_ATTRIBUTE = re.compile(rf"""\s(?P<name>[\w:.-]++)=(["'])(?P<text>(?:(?!\2)[^<{HERE}])*+{HERE}(?:(?!\2).)*+)""")
+_XML_ATTRIBUTE = re.compile(
+    rf"""\s(?P<name>[\w:.-]++)=(["'])(?P<text>(?>(?:(?!\2)[^<{HERE}])*){HERE}(?>(?:(?!\2).)*))"""
+)
 
 _OPERATORS = "and|or|not|eq|ne|gt|ge|lt|le|like|select|where"
 # A template with none of these is a search for words, or leaves the whole query to the value.
 _SYNTAX = re.compile(rf"(?i)[=<>~:({{\[]|\b({_OPERATORS})\b")
 _KEYWORD = re.compile(rf"(?i){_OPERATORS}|in|is|has|was|between|xor|from|join|union|having|by|limit|offset")
 # With a backslash, a string in single quotes ends at different places in different languages.
-_LITERAL = re.compile(rf"{_DOUBLE_QUOTED}|(?:'[^'\\]*+')++", re.DOTALL)
+_LITERAL = re.compile(rf"{_DOUBLE_QUOTED}|(?>(?:'[^'\\]*+')+)", re.DOTALL)
 _WORD = re.compile(r"[\w.+@/:%\x80-\U0010ffff-]+=*")
 _SQL = re.compile(r"(?i)select|where|sql")
 # A query with none of these is a search, such as `from:ann lang:en` or `stars:>=5`, where most signs are just text.

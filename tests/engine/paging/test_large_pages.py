@@ -18,7 +18,7 @@ XML = '<r xmlns:x="http://x.test/feed"><a>0</a>{}</r>'.format(
 JSON_PLACES = [
     *("$.data[0].id", "$.data[1].id", "$.data[4].next", "$.data[-2].id", "$.data[-1].id", "$.data[9].id"),
     *("$.data[*].next", "$.data[*]", "$.data[*].none", "$.data[?(@.kind == 'mark')].next", "$.data[?(@.id > 9)]"),
-    *("$.data[-1:].id", "$.data[3:].id", "$.data[2:8].next", "$.data[3,5].id", "$..next", "$..next[1]", "$..none"),
+    *("$.data[-1:].id", "$.data[3:].id", "$.data[2:8].next", "$.data[5:2:-1].id", "$..next", "$..next[1]", "$..none"),
     *("$.by_id.k3", "$.by_id.*", "$.none"),
 ]
 
@@ -49,8 +49,8 @@ def test_path_that_cannot_be_followed_in_pieces_names_itself(monkeypatch):
     with streamed():
         page = page_of(JSON, "json")
     monkeypatch.setattr(first_match, "MAX_RECORD_BYTES", 100)
-    with fails("$.data[3,5].id", "index"):
-        page.read("$.data[3,5].id")
+    with fails("$.data[5:2:-1].id", "index"):
+        page.read("$.data[5:2:-1].id")
 
 
 def test_cursor_among_the_records_of_a_large_page(serve):

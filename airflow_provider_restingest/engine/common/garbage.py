@@ -61,5 +61,10 @@ def made_with_rare_collections(batches: Iterator[Batch]) -> Iterator[Batch]:
 def release_memory(bytes_of_rows: int) -> None:
     """Call after a step on so many rows. Each thread that has worked on them leaves tens of megabytes behind."""
     if bytes_of_rows > _WORTH_RELEASING_BYTES:
-        pa.default_memory_pool().release_unused()
+        release_pool()
         pa.system_memory_pool().release_unused()
+
+
+def release_pool() -> None:
+    """Arrow keeps freed memory for a second, in which many batches pass. Each thread has to release its own."""
+    pa.default_memory_pool().release_unused()

@@ -11,10 +11,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..common.masks import Mask
 from ..tables.column_types import TEXT
 from ..tables.columns import SENT
 from .ledger import Ledger
+from .masks import Mask
 from .rowset import RowSet, identities
 from .store import HIDDEN_TYPES, PARTITION, PARTITION_STATES, STATE, State, StateChange, StateKey, Store, readable
 

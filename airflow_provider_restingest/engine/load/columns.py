@@ -11,7 +11,6 @@ import pyarrow as pa
 from ..common.errors import DataError, errors_at
 from ..common.fields import is_within, with_prefixes
 from ..common.json_values import Number
-from ..common.masks import invert
 from ..config.declared_types import DeclaredType
 from ..config.endpoint import Endpoint
 from ..config.exclusion import Exclusion
@@ -22,6 +21,7 @@ from ..tables.columns import ColumnId, dotted_name
 from ..tables.conversion import convert
 from ..tables.staging import Chunk
 from .ledger import Layout, Ledger
+from .masks import invert
 from .rowset import RowSet, Schema
 from .store import Filter, StoredTable
 from .table_load import TableLoad

@@ -3,8 +3,8 @@
 import pyarrow.compute as pc
 
 from ..common.errors import LoadError
-from ..common.masks import invert
 from ..tables.columns import FINGERPRINT, REQUEST, SENT
+from .masks import invert
 from .merge import Merge
 from .rowset import RowSet
 from .store import FINGERPRINTS, TAG, Filter

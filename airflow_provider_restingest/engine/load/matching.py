@@ -5,8 +5,8 @@ from enum import IntEnum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..common.masks import Mask
 from ..tables.columns import FINGERPRINT, GONE, SENT, VERSION
+from .masks import Mask
 from .rowset import IDENTITY, POSITION, RowSet, Schema, first_of_each
 from .table_plan import TablePlan
 

@@ -6,7 +6,6 @@ from datetime import timedelta
 import pyarrow.compute as pc
 
 from ..common.errors import Overtaken
-from ..common.masks import either, invert
 from ..config.modes import deletes_absent
 from ..incremental.open_ended import has_parent_only_in_path, is_bounded_by_parent
 from ..incremental.strategy import whole_second
@@ -14,6 +13,7 @@ from ..tables.column_types import TEXT, ColumnType
 from ..tables.columns import FINGERPRINT, GONE, REQUEST, SENT, VERSION, ColumnId, added_id
 from ..tables.versions import version_at
 from .absences import DELETED_PARENT, KEPT_FOR, Absences, last_sent
+from .masks import either, invert
 from .matching import Fate, Fates
 from .partial import completed
 from .rowset import RowSet

@@ -10,10 +10,10 @@ from itertools import chain, starmap
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..common.masks import Mask, from_mask, invert, to_mask
 from ..tables.column_types import NULL, ColumnType, cast_exactly
 from ..tables.columns import SENT, VERSION, ColumnId
 from ..tables.staging import StagedTable
+from .masks import Mask, from_mask, invert, to_mask
 
 Schema = Mapping[ColumnId, ColumnType]
 ArrowTypes = Mapping[ColumnId, pa.DataType]

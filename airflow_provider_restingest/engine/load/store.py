@@ -10,11 +10,11 @@ import msgspec
 import pyarrow as pa
 
 from ..common.errors import refuse_newer_format
-from ..common.masks import Mask, both, invert
 from ..extract.workspace import StagingArea
 from ..incremental.strategy import State as State
 from ..tables.column_types import TEXT, ColumnType
 from ..tables.columns import FINGERPRINT, REQUEST, SENT, VERSION, ColumnId
+from .masks import Mask, both, invert
 from .rowset import RowSet, Schema, pick
 
 TAG: ColumnId = "#tag"

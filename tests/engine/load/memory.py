@@ -8,8 +8,8 @@ from operator import itemgetter
 
 import pyarrow as pa
 
-from airflow_provider_restingest.engine.common.masks import invert
 from airflow_provider_restingest.engine.extract.workspace import StagingArea
+from airflow_provider_restingest.engine.load.masks import invert
 from airflow_provider_restingest.engine.load.rowset import RowSet, pick
 from airflow_provider_restingest.engine.load.store import (
     FINGERPRINTS,

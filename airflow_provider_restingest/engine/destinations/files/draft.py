@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from ...common.masks import Mask, from_mask, invert
+from ...load.masks import Mask, from_mask, invert
 from ...load.rowset import ArrowTypes, Batches, RowSet
 from ...load.store import HIDDEN_TYPES, TAG
 from ...tables.columns import VERSION, ColumnId

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from ...common.garbage import release_memory
-from ...common.masks import Mask, both, to_mask
+from ...load.masks import Mask, both, to_mask
 from ...load.rowset import RowSet, Schema
 from ...load.store import TAG, Filter
 from ...tables.columns import ColumnId

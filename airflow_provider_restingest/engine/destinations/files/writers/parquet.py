@@ -9,6 +9,8 @@ from typing import IO, Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ....common.garbage import release_pool
+
 ROW_GROUP_BYTES = 6 * 2**20
 _SIDE_GROUP_BYTES = 2**20
 _ROW_GROUP_ROWS = 2**20
@@ -75,7 +77,7 @@ class RowGroups:
                 self._write(self._take_group())
             else:
                 self._encoding = self._encoder.submit(self._write_and_release, self._take_group())
-                _release()
+                release_pool()
         elif len(self._loose) * batch.num_columns * _ARRAY_OVERHEAD_BYTES >= ROW_GROUP_BYTES // 4:
             # Tiny arrays cost more memory than their values do.
             self._gathered.append(pa.concat_batches(self._loose))
@@ -92,7 +94,7 @@ class RowGroups:
 
     def _write_and_release(self, group: pa.Table) -> None:
         self._write(group)
-        _release()
+        release_pool()
 
     def _write(self, group: pa.Table) -> None:
         if self._writer is None:
@@ -109,11 +111,6 @@ class RowGroups:
             self._writer = self._closing.enter_context(writer)
         if group:
             self._writer.write_table(group, group.num_rows)
-
-
-def _release() -> None:
-    """Arrow keeps freed memory for a second, in which many groups pass. Each thread has to release its own."""
-    pa.default_memory_pool().release_unused()
 
 
 def write(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

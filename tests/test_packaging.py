@@ -28,6 +28,7 @@ AIRFLOW_PINS = {
     "cryptography": "50.0.0",
     "defusedxml": "0.7.1",
     "httpcore": "1.0.9",
+    "httptools": "0.8.0",
     "httpx": "0.28.1",
     "inflection": "0.5.1",
     "isal": None,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ..common.errors import AuthError, ConfigError, Postponed, ResponseError, RestIngestError, Throttled, TokenLapsed
-from ..common.urls import join_link, join_path, origin_of
+from ..common.urls import is_absolute, join_link, join_path, origin_of
 from ..common.wording import counted
 from ..config.connection import ConnectionSettings
 from .pacing import LONG_WAIT_SECONDS, Booking, Pacer, asked_wait, backoff, is_throttled, is_transient
@@ -309,6 +309,6 @@ class Client:
 
 def resolve_link(base_url: str, link: str) -> str:
     try:
-        return link if origin_of(link) else join_link(base_url, link)
+        return link if is_absolute(link) and origin_of(link) else join_link(base_url, link)
     except ValueError:
         raise ResponseError(f"the server sent a link that is not a URL: {shorten(link, 200)!r}") from None

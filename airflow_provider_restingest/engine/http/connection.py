@@ -1,81 +1,111 @@
 """A keep-alive connection, with a deadline for the whole of each reply."""
 
+import base64
 import contextlib
 import functools
-import importlib
 import socket
 import ssl
 import time
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import httpcore
 import httpx
 
 from ..common.urls import split_plain
-
-RawHeaders = list[tuple[bytes, bytes]]
+from .messages import RawHeaders, Reply, request_bytes
 
 # A download earns a second beyond `timeout` for each 64 KiB, so a large reply has time and a dripping one has none.
 _SLOWEST_BYTES_PER_SECOND = 64 << 10
-_READ_BYTES = 256 << 10  # more than httpcore asks for, as each read goes up through all of its layers
+_READ_BYTES = 256 << 10
+_MOST_IDLE_SECONDS = 5
 
 
-class Connection(httpcore.SyncBackend):
+@dataclass(frozen=True, repr=False)  # the headers hold its password
+class _Proxy:
+    origin: httpcore.Origin
+    headers: RawHeaders
+
+
+class Connection:
     """A keep-alive connection to one origin. One thread uses it at a time, which is faster than a shared pool.
 
-    It is httpcore's, as httpx.Client logs each URL and forwards headers on redirects.
+    Its sockets and TLS are httpcore's. httpx.Client would log each URL, and forward headers on redirects.
     """
 
     def __init__(self, context: ssl.SSLContext, proxy: str | None, timeout: float) -> None:
-        self._factory = httpcore.ConnectionPool(
-            ssl_context=context, proxy=_proxy_at(proxy) if proxy else None, keepalive_expiry=5, network_backend=self
-        )
-        self._timeout = timeout
-        self._extensions = {"timeout": httpx.Timeout(timeout).as_dict()}
-        self._open: httpcore.ConnectionInterface | None = None
-        self._socket: socket.socket | None = None
-        self._deadline = 0.0
+        self._context, self._timeout = context, timeout
+        self._proxy = _proxy_at(proxy) if proxy else None
+        self._stream: httpcore.NetworkStream | None = None
+        self._deadline = self._usable_until = 0.0
 
-    def send(self, method: str, target: httpcore.URL, headers: RawHeaders, content: bytes | None) -> httpcore.Response:
-        if self._open is None or not self._open.is_available() or self._open.has_expired():
-            self.close()
-            self._open = self._factory.create_connection(target.origin)
-        self._deadline = time.monotonic() + self._timeout
-        request = httpcore.Request(method, target, headers=headers, content=content, extensions=self._extensions)
+    @contextlib.contextmanager
+    def send(self, method: str, target: httpcore.URL, headers: RawHeaders, content: bytes | None) -> Iterator[Reply]:
+        """Read the reply's body within the block, or the connection closes."""
+        if self._proxy and target.scheme == b"http":  # it forwards the request, where for https it opens a tunnel
+            message = request_bytes(method, bytes(target), [*headers, *self._proxy.headers], content or b"")
+        else:
+            message = request_bytes(method, target.target, headers, content or b"")
+        self._deadline, reply = time.monotonic() + self._timeout, None
         try:
-            return self._open.handle_request(request)
-        except BaseException:
-            self.close()
-            raise
+            reply = self._exchange(self._open_stream(target), method, message)
+            yield reply
+        finally:
+            self._usable_until = time.monotonic() + _MOST_IDLE_SECONDS
+            if not (reply and reply.leaves_connection_open):
+                self.close()
 
-    def connect_tcp(self, *args: Any, **options: Any) -> httpcore.NetworkStream:
-        return self._watched(super().connect_tcp(*args, **options))
+    def _open_stream(self, target: httpcore.URL) -> httpcore.NetworkStream:
+        # An idle socket is readable once the server has closed it.
+        if self._stream and time.monotonic() < self._usable_until and not self._stream.get_extra_info("is_readable"):
+            return self._stream
+        self.close()
+        origin = target.origin
+        first = self._proxy.origin if self._proxy else origin
+        self._stream = httpcore.SyncBackend().connect_tcp(first.host.decode(), first.port, self._timeout)
+        if self._proxy and first.scheme == b"https":
+            self._stream = self._with_tls(self._stream, httpcore.default_ssl_context(), first)
+        if origin.scheme == b"https":
+            if self._proxy:
+                self._open_tunnel(self._stream, self._proxy, origin)
+            self._stream = self._with_tls(self._stream, self._context, origin)
+        return self._stream
 
-    def _watched(self, stream: Any) -> httpcore.NetworkStream:
-        """httpcore times each read alone, so a server that drips its headers or body would never be cut off."""
-        self._socket = stream.get_extra_info("socket")
-        start_tls = stream.start_tls
-        stream.start_tls = lambda *args, **options: self._watched(start_tls(*args, **options))
-        stream.read = functools.partial(self._read, stream.read)
-        return cast(httpcore.NetworkStream, stream)
+    def _with_tls(
+        self, stream: httpcore.NetworkStream, context: ssl.SSLContext, origin: httpcore.Origin
+    ) -> httpcore.NetworkStream:
+        context.set_alpn_protocols(["http/1.1"])
+        return stream.start_tls(context, origin.host.decode(), self._timeout)
 
-    def _read(self, read: Callable[[int, float], bytes], max_bytes: int, timeout: float | None = None) -> bytes:
+    def _open_tunnel(self, stream: httpcore.NetworkStream, proxy: _Proxy, origin: httpcore.Origin) -> None:
+        address = (b"[%s]:%d" if b":" in origin.host else b"%s:%d") % (origin.host, origin.port)
+        message = request_bytes("CONNECT", address, [(b"Host", address), *proxy.headers])
+        if (status := self._exchange(stream, "CONNECT", message).status) >= 300:
+            raise httpcore.ProxyError(f"the proxy answered {status}")
+
+    def _exchange(self, stream: httpcore.NetworkStream, method: str, message: bytes) -> Reply:
+        with contextlib.suppress(httpcore.WriteError):  # a server may answer, and close, before it has read it all
+            stream.write(message, self._timeout)
+        return Reply(method, functools.partial(self._read, stream))
+
+    def _read(self, stream: httpcore.NetworkStream) -> bytes:
+        """A timeout for each read alone would never cut off a server that drips its headers or body."""
         if (left := self._deadline - time.monotonic()) <= 0:
             raise httpcore.ReadTimeout("deadline")
-        data = read(max(max_bytes, _READ_BYTES), min(left, self._timeout))
+        data = stream.read(_READ_BYTES, min(left, self._timeout))
         self._deadline += len(data) / _SLOWEST_BYTES_PER_SECOND
         return data
 
     def interrupt(self) -> None:
-        if self._socket:
+        """End another thread's wait for the server."""
+        if stream := self._stream:
             with contextlib.suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+                stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        if self._open:
-            self._open.close()
-        self._open = None
+        if stream := self._stream:
+            self._stream = None
+            stream.close()
 
 
 def target_of(url: str) -> tuple[httpcore.URL, bytes]:
@@ -94,8 +124,11 @@ def _parsed(url: httpx.URL | str) -> tuple[httpcore.URL, bytes]:
 _parsed_origin = functools.lru_cache(maxsize=64)(_parsed)
 
 
-def _proxy_at(url: str) -> httpcore.Proxy:
+def _proxy_at(url: str) -> _Proxy:
     proxy = httpx.Proxy(url)
-    if proxy.url.scheme.startswith("socks"):
-        importlib.import_module("socksio")  # which httpcore would miss only at the first request
-    return httpcore.Proxy(_parsed(proxy.url)[0], auth=proxy.raw_auth)
+    if proxy.url.scheme not in ("http", "https"):
+        raise ValueError(proxy.url.scheme)
+    headers = []
+    if proxy.raw_auth:
+        headers.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(b":".join(proxy.raw_auth))))
+    return _Proxy(_parsed(proxy.url)[0].origin, headers)

@@ -1,5 +1,6 @@
 """An HTTP response, whose body is downloaded in full: in memory while it is small, and else in a temporary file."""
 
+import io
 import tempfile
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -28,12 +29,20 @@ _SCANNED_BYTES = 64 << 10
 class Body:
     def __init__(self, chunks: Iterable[bytes], limit: int, *, packed_size: int | None = None) -> None:
         """Take in all of `chunks`. Give `packed_size`, the bytes on the wire, where they are being decompressed."""
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (it lives as long as this object)
+        self._file: IO[bytes] = io.BytesIO()
         self.size = 0
+        held: list[bytes] = []
         for chunk in chunks:
             self.size += len(chunk)
             check_size(self.size, limit, packed_size)
-            self._file.write(chunk)
+            held.append(chunk)
+            if self.size > _IN_MEMORY_BYTES:
+                if isinstance(self._file, io.BytesIO):
+                    self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
+                self._file.writelines(held)
+                held.clear()
+        if held:
+            self._file = io.BytesIO(b"".join(held))  # unlike one that was written to, it is read without a copy
         self.packed_size = self.size if packed_size is None else packed_size
 
     def __del__(self) -> None:

@@ -1,7 +1,5 @@
 """One exchange with a server: send, and download the whole reply before a deadline."""
 
-import contextlib
-import logging
 import secrets
 import ssl
 import tempfile
@@ -19,7 +17,8 @@ import httpx
 from ..common.errors import ConfigError, ResponseError
 from ..common.urls import origin_of
 from ..config.connection import ConnectionSettings
-from .connection import Connection, RawHeaders, target_of
+from .connection import Connection, target_of
+from .messages import RawHeaders
 from .request import Request
 from .response import Body, Headers, Response, check_size
 
@@ -33,11 +32,6 @@ _FAILURES = (
     *(httpx.InvalidURL, UnicodeError, ssl.SSLError),
 )
 _UNUSED_CONTEXT = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-_this_thread = threading.local()
-
-# httpcore's debug lines hold whole reply headers, where tokens and cookies are. Other users of it keep theirs.
-for _part in ("connection", "http11", "proxy", "socks"):
-    logging.getLogger(f"httpcore.{_part}").addFilter(lambda _: not getattr(_this_thread, "is_sending", False))
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
@@ -70,13 +64,11 @@ class Transport:
         if origin is None:
             raise ResponseError(f"{request.url!r} is not an http or https URL")
         connection = self._take_connection(origin)
-        _this_thread.is_sending = True
         try:
             return self._exchange(connection, request, self._cookies[origin] if cookies else None)
         except _FAILURES as error:
             failure = self._explain(error, origin)
         finally:
-            _this_thread.is_sending = False
             self._idle[origin].append(connection)
         raise failure  # outside `except`, so that an error that holds the request is not chained
 
@@ -98,7 +90,7 @@ class Transport:
                 self._routes[origin] = self._route(origin)
             try:
                 connection = Connection(*self._routes[origin], self._settings.timeout)
-            except (ValueError, ImportError, httpx.InvalidURL):
+            except (ValueError, httpx.InvalidURL):
                 raise BadSetting("`proxy` must be a URL such as http://user:password@proxy.example.com:3128") from None
             self._connections.add(connection)
             return connection
@@ -122,12 +114,12 @@ class Transport:
             with self._lock:
                 cookies.set_cookie_header(with_cookies)
             headers = with_cookies.headers.raw
-        with contextlib.closing(connection.send(request.method, target, headers, request.content)) as reply:
+        with connection.send(request.method, target, headers, request.content) as reply:
             encoding = httpx.Headers(reply.headers).encoding
             received = Headers([(name.decode(encoding), value.decode(encoding)) for name, value in reply.headers])
             if request.method != "HEAD" and received.get("content-length", "").isdecimal():
                 check_size(int(received["content-length"]), self._settings.max_response_bytes)
-            body = Body(reply.iter_stream(), self._settings.max_response_bytes)
+            body = Body(reply.body(), self._settings.max_response_bytes)
         if cookies is not None and "set-cookie" in received:
             with_cookies = httpx.Request(request.method, request.url)
             with self._lock:

@@ -339,5 +339,8 @@ def test_proxy_variable_without_a_scheme(serve, monkeypatch):
     api, proxy = serve([]), serve(records(0, 2))
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("http_proxy", proxy.url.removeprefix("http://"))
+    monkeypatch.setenv("http_proxy", proxy.url.replace("http://", "user:password@"))
     assert api.ids() == [0, 1]
+    (request,) = proxy.requests
+    assert request.target.startswith(api.url)
+    assert request.headers["Proxy-Authorization"] == "Basic dXNlcjpwYXNzd29yZA=="

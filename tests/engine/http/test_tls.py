@@ -37,6 +37,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_CONNECT(self):
         self.server.tunnels.append(self.headers)
+        if "Proxy-Authorization" not in self.headers:
+            self.send_error(407)
+            return
         with socket.create_connection(("127.0.0.1", int(self.path.partition(":")[2]))) as upstream:
             self.send_response(200)
             self.end_headers()
@@ -133,3 +136,20 @@ def test_proxy_tunnels_without_seeing_the_credentials(connect, start):
     assert headers["Proxy-Authorization"] == "Basic " + base64.b64encode(b"user:p@ss-word").decode()
     assert "Authorization" not in headers
     assert client.redactor.redact(f"p@ss-word {headers['Proxy-Authorization']}") == "*** Basic ***"
+
+
+def test_proxy_that_refuses_the_tunnel(connect, start):
+    proxy = start(certificate=None)
+    with refused("ResponseError", "cannot connect", "407"):
+        get(connect(start().url, **TRUST, proxy=f"127.0.0.1:{proxy.server_port}", retries=0))
+
+
+def test_proxy_that_is_reached_over_tls(connect, start, monkeypatch):
+    proxy = start()
+    settings = {**TRUST, "proxy": proxy.url.replace("//", "//user:password@"), "retries": 0}
+    with refused("ResponseError", "not trusted"):
+        get(connect(start().url, **settings))
+    with CA.cert_pem.tempfile() as authority:
+        monkeypatch.setenv("SSL_CERT_FILE", authority)
+        assert get(connect(start().url, **settings)) == 0
+    assert len(proxy.tunnels) == 1

@@ -49,7 +49,7 @@ def _thresholds_of_at_least(*least: int) -> Iterator[None]:
 
 
 def made_with_rare_collections(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """For batches that go to users' code, which runs with its own setting."""
+    """Whoever takes the batches, such as users' code, runs with its own setting."""
     while True:
         with rare_collections():
             batch = next(batches, None)

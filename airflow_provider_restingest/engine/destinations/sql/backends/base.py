@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import chain, count, islice
+from itertools import chain, count, takewhile
 from typing import Any, ClassVar
 
 import pyarrow as pa
 import sqlalchemy as sa
 
+from ....common.garbage import made_with_rare_collections
 from ....http.pacing import backoff
 from ....load.rowset import Batches
 from ....tables.column_types import MAX_DECIMAL_DIGITS, TEXT, ColumnType, Kind
@@ -89,10 +90,9 @@ class Backend(ABC):
         """The query's columns, as lists or Arrow arrays, for some rows at a time."""
         width = len(query.selected_columns)
         at_once = CELLS_AT_ONCE // width
-        options = {"stream_results": True, "max_row_buffer": at_once}
-        rows = iter(self.connection.execute(query, execution_options=options))
-        # One flat list, as row objects that stayed alive would keep the garbage collector busy.
-        while cells := list(chain.from_iterable(islice(rows, at_once))):
+        result = self.connection.execute(query, execution_options={"yield_per": at_once})
+        runs = (list(chain.from_iterable(result.fetchmany(at_once))) for _ in count())
+        for cells in takewhile(bool, made_with_rare_collections(runs)):
             yield [cells[position::width] for position in range(width)]
 
     def exists(self, table: sa.FromClause, *conditions: Value) -> bool:

@@ -1,14 +1,13 @@
 """PostgreSQL, through psycopg 2 or 3."""
 
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.csv
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
@@ -20,15 +19,15 @@ from ... import names
 from ..capacity import Capacity
 from ..failures import RAISED_BY_A_TRIGGER, TOO_WIDE, Failure, without_values
 from .base import LOCK_WAIT_SECONDS, NEW, OLD, Backend, SqlType, Value, Widening
+from .postgres_copy import FEWEST_BINARY_ROWS, Piece, as_binary, as_csv, gathered
 from .postgres_views import views_set_aside
 
 _COPY_DRIVERS = ("psycopg", "psycopg2")
-_FIRST_COPY_BYTES, _MOST_COPY_BYTES = 2**17, 4 * 2**20
 # SQLSTATE classes. The first line of these messages is made of names, never of values.
 _TRANSIENT = ("08", "25", "40", "53", "55P03", "55006", "57", "58")
 _QUOTES_NO_VALUES = (*_TRANSIENT, "0A", "22001", "23", "28", "2B", "3D", "3F", "42", "54", "55")
 _USER_DEFINED = "P0"
-_COLUMN_OF_COPY = re.compile(r'COPY .*?, line \d+, column (.*?): "')
+_COLUMN_OF_COPY = re.compile(r'COPY .*?, line \d+, column (.*?)(?:: "|$)', re.MULTILINE)  # CSV has the value after it
 # A published table takes no UPDATE or DELETE unless subscribers can tell which row is meant.
 _LACKS_IDENTITY = sa.text("""
 SELECT EXISTS (
@@ -37,6 +36,13 @@ SELECT EXISTS (
 )
 FROM pg_class WHERE oid = CAST(:table AS regclass) AND relreplident = 'd'
     AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)
+""")
+_INDEXES = sa.text("""
+SELECT CAST(relname AS text), ARRAY(
+    SELECT CAST(attname AS text) FROM unnest(CAST(indkey AS smallint[])) WITH ORDINALITY AS part(number, position)
+    LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number WHERE position <= indnkeyatts ORDER BY position
+)
+FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid WHERE indrelid = CAST(:table AS regclass) AND indpred IS NULL
 """)
 
 
@@ -104,7 +110,7 @@ class Postgres(Backend):
         return sa.String(length, collation="C")
 
     def sent_as(self, column: ColumnType) -> pa.DataType:
-        if self._copies and column.kind in ("float", "decimal"):
+        if self._copies and column.kind == "decimal":
             return pa.string()  # as they are staged
         return super().sent_as(column)
 
@@ -112,6 +118,10 @@ class Postgres(Backend):
         if capacity.kind == "decimal" and capacity.scale > MAX_DECIMAL_DIGITS:  # NUMERIC with no precision
             capacity = replace(capacity, scale=self.connection.scalar(sa.func.max(sa.func.scale(column))) or 0)
         return super().measure(column, capacity)
+
+    def indexes(self, table: str) -> dict[str, list[str | None]]:
+        """SQLAlchemy's reflection takes ten times as long."""
+        return dict(self.connection.execute(_INDEXES, {"table": self.qualified(table)}).tuples().all())
 
     def identify_rows(self, table: str) -> None:
         if self.connection.scalar(
@@ -179,18 +189,33 @@ class Postgres(Backend):
             for batch in batches:
                 self.connection.execute(table.insert(), batch.to_pylist())
             return
-        with closing(made_ahead(_as_csv(batches))) as pieces:
-            for columns, text in pieces:
-                self._copy(f"{self.name_of(table)} ({self.listed(columns)})", text)
+        all_rows = gathered(batches)
+        if (first := next(all_rows, None)) is None:
+            return
+        type_ids = self._type_ids(table, first.schema.names)
 
-    def _copy(self, target: str, text: io.BytesIO) -> None:
-        statement = f"COPY {target} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
+        def encoded(rows: pa.RecordBatch) -> Piece:
+            binary = as_binary(rows, type_ids) if len(rows) >= FEWEST_BINARY_ROWS else None
+            return binary or as_csv(rows)
+
+        with closing(made_ahead(map(encoded, chain([first], all_rows)))) as pieces:
+            for piece in pieces:
+                self._copy(table, piece)
+
+    def _type_ids(self, table: sa.Table, columns: Sequence[str]) -> dict[str, int]:
+        with self.run(f"SELECT {self.listed(columns)} FROM {self.name_of(table)} WHERE false") as result:
+            description: Any = result.cursor.description
+            return {name: column.type_code for name, column in zip(columns, description, strict=True)}
+
+    def _copy(self, table: sa.Table, piece: Piece) -> None:
+        target = f"{self.name_of(table)} ({self.listed(piece.columns)})"
+        statement = f"COPY {target} FROM STDIN (FORMAT {piece.format})"
         cursor: Any = self.connection.connection.cursor()
         if self.connection.dialect.driver == "psycopg2":
-            cursor.copy_expert(statement, text, size=2**17)
+            cursor.copy_expert(statement, pa.BufferReader(piece.data), size=2**17)
         else:
             with cursor.copy(statement) as copy:
-                copy.write(text.getbuffer())
+                copy.write(memoryview(piece.data).cast("B"))
 
     def as_json(self, texts: pa.Array) -> pa.Array:
         query = sa.text(
@@ -205,26 +230,3 @@ class Postgres(Backend):
     @property
     def _copies(self) -> bool:
         return self.connection.dialect.driver in _COPY_DRIVERS
-
-
-def _as_csv(batches: Batches) -> Iterator[tuple[list[str], io.BytesIO]]:
-    """Pieces for one COPY each: within a single one, libpq would buffer all that the server is not ready for.
-
-    The first pieces are small, so that the server soon has work.
-    Arrow quotes every string and leaves a null bare, which is how COPY tells them apart.
-    """
-    options = pyarrow.csv.WriteOptions(include_header=False)
-    text, piece_bytes = io.BytesIO(), _FIRST_COPY_BYTES
-    for batch in batches:
-        # Arrow spells a time six times as fast without its zone, and the transaction's is UTC.
-        columns = [
-            each.cast(pa.timestamp("us")) if pa.types.is_timestamp(each.type) else each for each in batch.columns
-        ]
-        pyarrow.csv.write_csv(pa.record_batch(columns, batch.schema.names), text, options)
-        if text.tell() >= piece_bytes:
-            text.seek(0)
-            yield batch.schema.names, text
-            text, piece_bytes = io.BytesIO(), min(2 * piece_bytes, _MOST_COPY_BYTES)
-    if text.tell():
-        text.seek(0)
-        yield batch.schema.names, text

@@ -1,0 +1,108 @@
+"""The server has to store the same from COPY's binary format as from CSV, which it parses by its own rules."""
+
+from datetime import UTC
+
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from airflow_provider_restingest.engine.destinations.sql.backends import postgres_copy
+from airflow_provider_restingest.engine.destinations.sql.backends.postgres import Postgres
+from airflow_provider_restingest.engine.destinations.sql.backends.postgres_copy import FEWEST_BINARY_ROWS
+from tests.servers.databases import on
+from tests.support.api import refused
+
+ROWS = 2 * FEWEST_BINARY_ROWS
+TEXTS = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=5)
+COLUMNS = {
+    "boolean": (pa.bool_(), st.booleans()),
+    "bigint": (pa.int64(), st.integers(-(2**63), 2**63 - 1)),
+    "float8": (pa.float64(), st.floats()),
+    "text": (pa.string(), TEXTS | st.sampled_from(["\\.", "\\N", '"', "\r\n"])),
+    "varchar(32)": (pa.string(), TEXTS),
+    "date": (pa.date32(), st.dates()),
+    "timestamptz": (pa.timestamp("us", "UTC"), st.datetimes(timezones=st.just(UTC))),
+    "numeric": (pa.string(), st.from_regex(r"-?[0-9]{1,38}(\.[0-9]{1,38})?", fullmatch=True)),
+    "numeric(12,2)": (pa.string(), st.from_regex(r"-?[019]{1,10}(\.[019]{1,2})?", fullmatch=True)),
+    "jsonb": (pa.string(), st.sampled_from(["{}", '[1.50, "é"]', "null"])),
+}
+SOME_ROWS = st.lists(st.tuples(*(st.none() | values for _, values in COLUMNS.values())), min_size=2, max_size=6)
+
+
+@on("postgres")
+@settings(max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(rows=SOME_ROWS)
+def test_binary_stores_what_csv_does(warehouse, rows):
+    names = [f"c{number}" for number in range(len(COLUMNS))]
+    arrays = [
+        pa.array(values, kind) for values, (kind, _) in zip(zip(*rows, strict=True), COLUMNS.values(), strict=True)
+    ]
+    batch = pa.record_batch(arrays, names).slice(1)
+    with warehouse.engine.connect() as connection:
+        cursor = connection.connection.cursor()
+        cursor.execute("set timezone = 'UTC'")
+        cursor.execute(f"create temp table t ({', '.join(map(' '.join, zip(names, COLUMNS, strict=True)))})")
+        type_ids = {column.name: column.type_code for column in cursor.execute("select * from t").description}
+        for piece in (postgres_copy.as_binary(batch, type_ids), postgres_copy.as_csv(batch)):
+            with cursor.copy(f"copy t from stdin (format {piece.format})") as copy:
+                copy.write(piece.data.to_pybytes())
+        stored = cursor.execute("select t::text from t").fetchall()
+    assert len(stored) == 2 * len(batch)
+    assert stored[: len(batch)] == stored[len(batch) :]
+
+
+def many(template):
+    return ("[" + ",".join(template % {"id": number} for number in range(ROWS)) + "]").encode()
+
+
+@pytest.fixture
+def formats(monkeypatch):
+    """Those in which the table `t` was sent rows."""
+    seen, copy = set(), Postgres._copy
+
+    def noting(backend, table, piece):
+        if table.name == "t":
+            seen.add(piece.format)
+        copy(backend, table, piece)
+
+    monkeypatch.setattr(Postgres, "_copy", noting)
+    return seen
+
+
+@on("postgres", "postgres+psycopg2")
+@pytest.mark.parametrize(
+    ("value", "declared", "format", "stored"),
+    [
+        ("0.1", None, "binary", "0.1"),
+        ("12345678901234567890.10", None, "binary", "12345678901234567890.10"),
+        ("1234567890123456789.5e1", None, "csv", "12345678901234567895"),
+        ('"1999-12-31T23:59:59.5-01:00"', "timestamp", "binary", "2000-01-01 00:59:59.5+00"),
+        ('{"a": [1.50]}', "json", "binary", '{"a": [1.50]}'),
+    ],
+)
+def test_large_merges(load, warehouse, formats, value, declared, format, stored):
+    for version in (1, 2):
+        records = many(f'{{"id": %(id)d, "v": {version}, "x": {value}}}')
+        load(records, "merge", key="id", types={"x": declared} if declared else {})
+    warehouse(f"alter database {warehouse.url.database} set timezone = 'UTC'")
+    assert warehouse("select v, x::text, count(distinct id), count(*) from t group by 1, 2") == [
+        (2, stored, ROWS, ROWS)
+    ]
+    assert formats == {format}
+
+
+@on("postgres")
+def test_owners_own_types_are_sent_as_text(load, warehouse, formats):
+    warehouse("create table t (id integer, x inet)")
+    load(many('{"id": %(id)d, "x": "10.0.0.1"}'), to={"adopt": True})
+    assert (warehouse("select host(x), count(*) from t group by x"), formats) == ([("10.0.0.1", ROWS)], {"csv"})
+
+
+@on("postgres")
+def test_refused_value_names_its_column(load, warehouse, formats):
+    warehouse("create table t (id bigint, x jsonb)")
+    with refused("LoadError", "column 'x'") as error:
+        load(many('{"id": %(id)d, "x": "canary"}'), to={"adopt": True})
+    assert formats == {"binary"}
+    assert "canary" not in str(error.value)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from ..tables.columns import FINGERPRINT, GONE, SENT, VERSION
 from .masks import Mask
-from .rowset import IDENTITY, POSITION, RowSet, Schema, first_of_each
+from .rowset import IDENTITY, POSITION, RowSet, first_of_each
 from .table_plan import TablePlan
 
 OLDEST = -(2**63)
@@ -28,15 +28,20 @@ class Fate(IntEnum):
 
 
 class Fates:
-    """One for each of `fetched`. It and `stored` have the key and the hidden columns, and `stored` the end columns."""
+    """One for each of `fetched`. It and `stored` have the key and the hidden columns, and `stored` the end columns.
 
-    def __init__(self, plan: TablePlan, fetched: RowSet, stored: RowSet, key: Schema, *, is_refresh: bool) -> None:
+    `keys` are the distinct keys of `fetched`.
+    """
+
+    def __init__(self, plan: TablePlan, fetched: RowSet, keys: RowSet, stored: RowSet, *, is_refresh: bool) -> None:
         self._plan, self._is_refresh = plan, is_refresh
         self._has_versions = VERSION in fetched.schema and not is_refresh
         fetched = fetched.select({**fetched.schema, **plan.types(VERSION)})
         self._fates = bytearray(len(fetched))
-        for mine, theirs in fetched.paired(stored, key):
-            winners = _last_words(mine.set_column(mine.column_names.index(GONE), GONE, mine[GONE].fill_null(False)))
+        for mine, theirs in fetched.paired(stored, keys.schema):
+            winners = mine.set_column(mine.column_names.index(GONE), GONE, mine[GONE].fill_null(False))
+            if len(keys) < len(fetched):
+                winners = _last_words(winners)
             fates = self._decide(winners, self._stored_beside(winners, theirs))
             for position, fate in zip(winners[POSITION].to_pylist(), fates.to_pylist(), strict=True):
                 self._fates[position] = fate
@@ -50,10 +55,16 @@ class Fates:
     def _stored_beside(self, winners: pa.Table, stored: pa.Table) -> pa.Table:
         """The newest stored row of each winner's key, live ones first, or else nulls."""
         ended = self._plan.has_ended(stored)
-        counts = pc.value_counts(stored[IDENTITY].filter(pc.invert(ended)))
-        repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-        stored = stored.append_column(_ENDED, ended).append_column(_REPEATED, pc.is_in(stored[IDENTITY], repeated))
-        newest = first_of_each(stored, [(_ENDED, "ascending"), (VERSION, "descending"), (SENT, "descending")])
+        newest = first_of_each(
+            stored.append_column(_ENDED, ended), [(_ENDED, "ascending"), (VERSION, "descending"), (SENT, "descending")]
+        )
+        is_repeated = pa.repeat(False, len(newest))
+        if len(newest) < len(stored):
+            counts = pc.value_counts(stored[IDENTITY].filter(pc.invert(ended)))
+            is_repeated = pc.is_in(
+                newest[IDENTITY], counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+            )
+        newest = newest.append_column(_REPEATED, is_repeated)
         return newest.take(pc.index_in(winners[IDENTITY], newest[IDENTITY]))
 
     def _decide(self, mine: pa.Table, theirs: pa.Table) -> pa.ChunkedArray:

@@ -147,9 +147,10 @@ def plan_merge(merge: Merge) -> None:
         rows = completed(rows, _rows_to_complete(merge, rows.select(key)), key)
     hidden = [FINGERPRINT, SENT, *([VERSION] if load.rows.has(VERSION) else [])]
     stored_columns = {**key, **plan.types(FINGERPRINT, SENT, VERSION), **plan.end_columns}
-    stored = plan.stored.scan(stored_columns, Filter(among=rows.select(key)))
+    keys = rows.select(key).distinct()
+    stored = plan.stored.scan(stored_columns, Filter(among=keys))
     events = rows.select({**key, **plan.types(*hidden), GONE: ColumnType("bool")})
-    fates = Fates(plan, events, stored, key, is_refresh=load.is_read_anew)
+    fates = Fates(plan, events, keys, stored, is_refresh=load.is_read_anew)
     _refuse_other_accounts_keys(merge, events, fates)
     new, changed = rows.where(fates.of(Fate.NEW)), rows.where(fates.of(Fate.CHANGED, Fate.RESHAPED))
     merge.refuse_too_late(new)  # before this load forgets any absences of its own

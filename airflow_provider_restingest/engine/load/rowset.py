@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, starmap
 
 import pyarrow as pa
@@ -37,6 +37,8 @@ class RowSet:
     count: int
     read: Callable[[ArrowTypes], Batches]
     """Gives the rows as these columns, in these types. A column that the rows lack is null."""
+    is_distinct: bool = False
+    """Whether `distinct` gave it, which need not then be worked out again."""
 
     @classmethod
     def of(cls, staged: StagedTable) -> "RowSet":
@@ -130,7 +132,7 @@ class RowSet:
         return self.where(invert(self.among(other)))
 
     def distinct(self) -> "RowSet":
-        return self.where(self.newest(self.schema))
+        return self if self.is_distinct else replace(self.where(self.newest(self.schema)), is_distinct=True)
 
     def beyond(self, other: "RowSet") -> "RowSet":
         """Like `without`, but each row of `other` takes away only one equal row, the first."""

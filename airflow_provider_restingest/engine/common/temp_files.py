@@ -15,24 +15,37 @@ from .errors import LoadError, RestIngestError
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Each mapping holds a file descriptor, so there must not be many in a few megabytes.
 _FEWEST_MAPPED_BYTES = 512 << 10
+_MOST_HELD_BYTES = 256 << 10
 ALIGNMENT = 8
 """Arrow wants its buffers at a multiple of this."""
 
 
 class SpillFile:
-    """An append-only temporary file, created by the first write. A failed one raises `error`: "cannot {purpose}"."""
+    """An append-only temporary file. A failed write raises `error`: "cannot {purpose}".
+
+    A small first write stays in memory, as for a small load it is the only one.
+    """
 
     def __init__(self, purpose: str, error: type[RestIngestError]) -> None:
         self.size = 0
         self._purpose, self._error = purpose, error
         self._file: IO[bytes] | None = None
+        self._held = b""
 
     def __del__(self) -> None:
         discard(self._file)
 
     def append(self, *parts: bytes) -> int:
         """Returns the offset at which the parts start."""
-        offset = self.size
+        offset, length = self.size, sum(map(len, parts))
+        if not offset and length <= _MOST_HELD_BYTES:
+            self._held = b"".join(parts)
+        else:
+            self._write(offset - len(self._held), [self._held, *parts])
+        self.size += length
+        return offset
+
+    def _write(self, offset: int, parts: list[bytes]) -> None:
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
             self._file.seek(offset)
@@ -41,12 +54,14 @@ class SpillFile:
         except OSError as error:
             problem = f"cannot {self._purpose} in {tempfile.gettempdir()} ({error.strerror})"
             raise self._error(f"{problem}. Free space there, or set TMPDIR", transient=True) from None
-        self.size = self._file.tell()
-        return offset
+        self._held = b""
 
     def read(self, offset: int, length: int) -> bytes:
         """Several readers may call this at once, as it moves no position."""
-        return os.pread(self._file.fileno(), length, offset) if self._file else b""
+        held = self._held
+        if held or self._file is None:
+            return held[offset : offset + length]
+        return os.pread(self._file.fileno(), length, offset)
 
     def view(self, offset: int, length: int) -> bytes | memoryview:
         """Like `read`, but a long stretch is mapped: it is not copied, and what nobody looks at costs nothing."""
@@ -58,7 +73,7 @@ class SpillFile:
 
     def stream(self, offset: int) -> IO[bytes]:
         """The file itself from `offset` on, to be read before the next write."""
-        file = self._file or io.BytesIO()
+        file = io.BytesIO(self._held) if self._held or self._file is None else self._file
         file.seek(offset)
         return file
 

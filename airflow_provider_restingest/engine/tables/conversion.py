@@ -1,5 +1,6 @@
 """Converts values to the type that `types` declares: with one Arrow cast where they are plain, else one by one."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, time
@@ -21,6 +22,7 @@ from .written import localize, number_reader, parse_time
 
 _FLOAT_DIGITS = 309
 _SHOWN_CHARACTERS = 200
+_FEW_TEXTS = 200  # Python matches so many before Arrow has compiled the pattern, which it does for each call
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
@@ -156,6 +158,8 @@ def _plain_spelling(declared: DeclaredType) -> str:
 
 
 def _all_match(text: pa.Array, pattern: str) -> bool:
+    if len(text) <= _FEW_TEXTS:
+        return all(map(re.compile(pattern, re.ASCII).fullmatch, text.drop_null().to_pylist()))
     return bool(pc.all(pc.match_substring_regex(text, f"^(?:{pattern})$"), min_count=0).as_py())
 
 

@@ -126,7 +126,9 @@ class Flattener:
         # The first record mostly has them all, which spares making the others of columns.
         for record in chain(records[:1], records):
             for key, value in record.items():
-                order.update((path, None) for path in _paths(self._paths.get(key, (key,)), value) if path in new)
+                top = self._paths.get(key, (key,))
+                if type(value) is dict or top not in order:
+                    order.update((path, None) for path in _paths(top, value) if path in new)
             if len(order) == len(new):
                 break
         return [*order, *(path for path in chunks if path not in order)]

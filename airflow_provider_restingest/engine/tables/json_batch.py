@@ -93,19 +93,25 @@ class JsonBatch:
                 ),
             ).to_batches()
             # Some versions of Arrow take half a surrogate pair. Taking digests has refused any.
-            if not self._takes_digests and b"\\" in text:
+            if not self._takes_digests and any(b"\\" in lines for lines, _ in self._slices):
                 batch.validate(full=True)
         except pa.ArrowException:
             raise DoesNotFit from None
         return batch.to_struct_array()
 
 
-def _joined(slices: list[Slice]) -> bytes:
-    return b"".join(lines for lines, _ in slices)
+def _joined(slices: list[Slice]) -> pa.Buffer:
+    """In Arrow's memory, which is used again for the next batch, where Python's would go back to the system."""
+    text = pa.allocate_buffer(sum(len(lines) for lines, _ in slices))
+    view, position = memoryview(text).cast("B"), 0
+    for lines, _ in slices:
+        view[position : position + len(lines)] = lines
+        position += len(lines)
+    return text
 
 
 def _records_in(slices: list[Slice]) -> Undecoded:
-    return records_in_lines(_joined(slices))
+    return records_in_lines(b"".join(lines for lines, _ in slices))
 
 
 def _columns(

@@ -17,6 +17,7 @@ from .columns import HIDDEN, ColumnId, field_id, path_of
 MAX_COLUMNS = 4000
 FORMAT_VERSION = 1
 _FRAME = struct.Struct("<BIQ")  # format version, bytes of the description, bytes of the Arrow stream
+_END_OF_STREAM = struct.pack("<ii", -1, 0)
 _SEARCHED_BYTES = 1 << 20
 _BATCH_CELLS = 2_000_000
 _MANY_COLUMNS = 1000
@@ -64,17 +65,15 @@ class StagedTable:
     def append(self, chunks: Mapping[ColumnId, Chunk], rows: int) -> None:
         filled = {column: array for column, (array, _) in chunks.items() if array.null_count < rows}
         types = {column: _TYPE_FIELDS(kind) for column, (_, kind) in chunks.items()}
-        stream = pa.BufferOutputStream()
+        stream: list[bytes | pa.Buffer] = []
         if filled:
             batch = pa.RecordBatch.from_arrays(list(filled.values()), names=list(filled))
-            with pa.ipc.new_stream(stream, batch.schema) as writer:
-                writer.write_batch(batch)
+            stream = [batch.schema.serialize(), batch.serialize(), _END_OF_STREAM]
         description = msgspec.json.encode([rows, types])
         padding = b" " * (-(_FRAME.size + len(description)) % ALIGNMENT)
-        stream_bytes = stream.getvalue()
-        self._write(description + padding, stream_bytes, rows, {each: kind for each, (_, kind) in chunks.items()})
+        self._write(description + padding, stream, rows, {each: kind for each, (_, kind) in chunks.items()})
         if len(chunks) > _MANY_COLUMNS:  # their small buffers leave tens of megabytes behind
-            release_memory(stream_bytes.size)
+            release_memory(sum(map(len, stream)))
 
     def batches(self, schema: Mapping[ColumnId, pa.DataType]) -> Iterator[pa.RecordBatch]:
         """The rows in order, as these columns cast to these types. A column that was never seen is all null.
@@ -129,17 +128,17 @@ class StagedTable:
             if len(description) + len(stream) < described + streamed:
                 raise LoadError("the staged rows are cut short. Clear the task that staged them")
             rows, types = msgspec.json.decode(description)
-            self._write(description, stream, rows, {column: ColumnType(*fields) for column, fields in types.items()})
+            self._write(description, [stream], rows, {column: ColumnType(*fields) for column, fields in types.items()})
 
     def _write(
-        self, description: bytes, stream: bytes | pa.Buffer, rows: int, types: Mapping[ColumnId, ColumnType]
+        self, description: bytes, stream: list[bytes | pa.Buffer], rows: int, types: Mapping[ColumnId, ColumnType]
     ) -> None:
         self._columns = None
         for column, kind in types.items():
             self._types[column] = self._types.get(column, NULL).widen(kind)
         if len(self._types) > MAX_COLUMNS + len(HIDDEN):
             raise too_many_columns([path_of(column) for column in self._types])
-        self._file.append(_FRAME.pack(FORMAT_VERSION, len(description), len(stream)), description, stream)
+        self._file.append(_FRAME.pack(FORMAT_VERSION, len(description), sum(map(len, stream))), description, *stream)
         self.rows += rows
 
     def _frames(self, wanted: Container[ColumnId]) -> Iterator[tuple[int, msgspec.Raw, dict[ColumnId, pa.Array]]]:

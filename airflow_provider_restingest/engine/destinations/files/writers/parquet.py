@@ -21,7 +21,7 @@ _DICTIONARY_BYTES = 2**16
 _FEWEST_DICTIONARY_ROWS = 1000
 # Arrow's allocator sets megabytes aside for each size of buffer above this, and larger pages are hardly more compact.
 _PAGE_BYTES = 2**15
-_WRITE_BYTES = 2**20
+_MOST_WRITE_BYTES = 2**20
 _READ_CELLS = 100_000
 
 
@@ -46,12 +46,9 @@ class RowGroups:
     """
 
     def __init__(self, file: IO[bytes], schema: pa.Schema, *, is_beside: bool = False, **options: Any) -> None:
-        self._schema, self._is_beside, self._options = schema, is_beside, options
+        self._file, self._schema, self._is_beside, self._options = file, schema, is_beside, options
         self._group_bytes = _SIDE_GROUP_BYTES if is_beside else ROW_GROUP_BYTES
         self._closing = ExitStack()
-        # Arrow writes each page and header alone, and every write to a Python file waits for the GIL.
-        buffer = pa.BufferedOutputStream(pa.PythonFile(_LeftOpen(file), "w"), _WRITE_BYTES)
-        self._buffer = self._closing.enter_context(buffer)
         self._writer: pq.ParquetWriter | None = None
         self._encoder = ThreadPoolExecutor(1, "restingest-parquet")
         self._encoding: Future[None] | None = None
@@ -98,8 +95,11 @@ class RowGroups:
 
     def _write(self, group: pa.Table) -> None:
         if self._writer is None:
+            # Arrow writes each page and header alone, and every write to a Python file waits for the GIL.
+            buffer_bytes = min(_MOST_WRITE_BYTES, _PAGE_BYTES + group.get_total_buffer_size())
+            buffer = pa.BufferedOutputStream(pa.PythonFile(_LeftOpen(self._file), "w"), buffer_bytes)
             writer = pq.ParquetWriter(
-                self._buffer,
+                self._closing.enter_context(buffer),
                 self._schema,
                 compression="snappy",
                 data_page_size=_PAGE_BYTES,
@@ -123,7 +123,8 @@ def read(
     file: IO[bytes], expected_rows: int | None = None, columns: Collection[str] | None = None
 ) -> Iterator[pa.RecordBatch]:
     """The rows, in those of `columns` that the file has. With no rows, one empty batch gives the file's columns."""
-    source = pq.ParquetFile(file, pre_buffer=False, buffer_size=2**16)
+    is_in_memory = isinstance(file, pa.BufferReader)
+    source = pq.ParquetFile(file, pre_buffer=False, buffer_size=0 if is_in_memory else 2**16)
     rows = source.metadata.num_rows
     if expected_rows not in (None, rows):
         raise pa.ArrowInvalid(f"it has {rows:,} rows, not {expected_rows:,}")

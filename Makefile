@@ -57,7 +57,7 @@ CORE_TESTS += $(addprefix --ignore ,$(OWN_RULES))
 
 # Every dependency is at its lower bound here. Of the destinations, only the quick ones and PostgreSQL's own tests run.
 test-oldest: $(OLDEST_VENV)/.has-oldest
-	$(OLDEST_VENV)/bin/python -m pytest --numprocesses $(WORKERS) --dist loadgroup -k '$(CORE_STORES)' $(or $(ARGS),$(CORE_TESTS))
+	$(OLDEST_VENV)/bin/python -m pytest --numprocesses $(WORKERS) --dist loadgroup -k '$(CORE_STORES)' $(CASES) $(or $(ARGS),$(CORE_TESTS))
 
 test-snowflake: $(SNOWFLAKE_VENV)/.has-snowflake
 	$(SNOWFLAKE_VENV)/bin/python -m pytest -k snowflake $(or $(ARGS),$(SNOWFLAKE_TESTS))

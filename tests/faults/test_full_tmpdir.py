@@ -44,7 +44,7 @@ def test_the_batches_of_a_plan(serve, fails_past):
 
 
 def test_no_temporary_folder_has_room_from_the_start(serve, fails_past, monkeypatch):
-    api = serve([1])
+    api = serve(["x" * 300_000])  # a smaller load needs no temporary file
     api.ingest()
     monkeypatch.setattr(tempfile, "tempdir", None)
     fails_past(0, api.ingest)

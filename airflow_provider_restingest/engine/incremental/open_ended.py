@@ -45,6 +45,8 @@ class _Time:
     text: str
     follows_date: bool
     """Whether it is the second half of a range, as in `2020-01-01/{now}`."""
+    is_matched: bool
+    """Whether a field has to equal it, as in `end eq {now}`."""
 
     @property
     def base(self) -> str | None:
@@ -111,7 +113,7 @@ def only_grows(endpoint: Endpoint) -> bool:
     """
     times = list(_times_in(_request_parts(endpoint)))
     moving = [time for time in times if time.expression]
-    if not moving or any(time.base != "now" or not time.is_end for time in moving):
+    if not moving or any(time.base != "now" or time.is_matched or not time.is_end for time in moving):
         return False
     return any(time.follows_date or (time.is_start and _DATE_OR_UNIX_TIME.fullmatch(time.text)) for time in times)
 
@@ -161,8 +163,9 @@ def _times_in(parts: list[Any]) -> Iterator[_Time]:
         start = position = 0
         for found in _TIME.finditer(text):
             before = _last_name(text[position : found.start()])
-            named = _side_of(before if position else f"{name} {before}")
-            yield _Time(found[1], named, found[0], _RANGE_START.search(text, start, found.start()) is not None)
+            words = before if position else f"{name} {before}"
+            follows_date = _RANGE_START.search(text, start, found.start()) is not None
+            yield _Time(found[1], _side_of(words), found[0], follows_date, "eq" in words.lower().split())
             start, position = found.span()
 
 

@@ -16,10 +16,10 @@ from ..config.endpoint import Endpoint
 from ..config.exclusion import Exclusion
 from ..config.modes import goes_by_key
 from ..config.placeholders import PARENT_PREFIX
-from ..tables.column_types import NULL, TEXT, ColumnType, widen_stored
+from ..tables.column_types import NULL, TEXT, ColumnType, cast_exactly, widen_stored
 from ..tables.columns import ColumnId, dotted_name
 from ..tables.conversion import convert
-from ..tables.staging import Chunk
+from ..tables.staging import Chunk, StagedTable
 from .ledger import Layout, Ledger
 from .masks import invert
 from .rowset import RowSet, Schema
@@ -29,6 +29,7 @@ from .table_plan import OWN_PREFIX
 from .writers import Writer
 
 _MOST_NAMED = 20
+_FRACTIONS = ("float", "decimal")
 _SHAPING = ("columns", "exclude", "explode", "keep_json", "child_tables")
 
 Conversions = dict[ColumnId, tuple[ColumnType, Callable[[pa.Array], pa.Array]]]
@@ -53,7 +54,9 @@ class Columns:
         """Call it before the table is described for the load. Returns the columns to drop."""
         load = self._load
         with errors_at(f"table {load.table!r}"):
+            respelled = self._respelled_keys(incoming)
             self._convert()
+            self._refuse_turning_to_text(respelled, incoming)
             if load.endpoint.on_drift == "fail" and not load.is_read_anew:
                 self._refuse_drift(incoming)
         self._ledger.set_layout(self._writer, self._layout)
@@ -116,6 +119,26 @@ class Columns:
                 f"they are different rows, leave the key's type as it is. If not, keep one. " + self._load.how_to_reload
             )
 
+    def _respelled_keys(self, incoming: Schema) -> list[ColumnId]:
+        """The key's stored columns of numbers that have lost the API's spelling, such as 1.50. It notes this load's."""
+        load, ledger = self._load, self._ledger
+        if not goes_by_key(load.mode) or load.array:
+            return []
+        earlier = [] if load.is_refresh else ledger.respelled_keys
+        numbers = [column for column in load.key if incoming.get(column, NULL).kind in _FRACTIONS]
+        noted = [column for column in numbers if _is_respelled(load.rows, column, incoming[column])]
+        ledger.respelled_keys = sorted({*earlier, *noted})
+        stored = self._table.describe({}) if earlier else {}
+        return [column for column in earlier if column in load.key and stored.get(column, NULL).kind in _FRACTIONS]
+
+    def _refuse_turning_to_text(self, respelled: list[ColumnId], incoming: Schema) -> None:
+        for column in respelled:
+            if self._table.describe(incoming).get(column) == TEXT:
+                raise DataError(
+                    f"the key {self._name(column)!r} would become text, in which a stored number such as 1.5 no longer "
+                    f"matches the API's 1.50, so nothing was changed. {self._load.how_to_reload}"
+                )
+
     def _refuse_drift(self, incoming: Schema) -> None:
         known = self._table.describe({})
         if all(kind == NULL for column, kind in known.items() if not column.startswith("+")):
@@ -177,6 +200,11 @@ class Columns:
             changed |= self._earlier.types.keys() - self._layout.types.keys()
         is_all_exploded = ["all"] in (earlier.get("explode"), now.get("explode"))
         return is_within(name, changed) or (is_all_exploded and "all" in changed)
+
+
+def _is_respelled(rows: StagedTable, column: ColumnId, kind: ColumnType) -> bool:
+    written = (batch[0] for batch in rows.batches({column: pa.string()}))
+    return any(texts != widen_stored(cast_exactly(texts, kind.arrow), pa.string()) for texts in written)
 
 
 def _is_new_field(column: ColumnId, kind: ColumnType, known: Schema) -> bool:
@@ -255,7 +283,7 @@ class _Converter:
 
     def _as_they_came(self, stored: pa.Array) -> list[Any]:
         values: list[Any] = stored.to_pylist()
-        if self._stored.kind in ("float", "decimal"):
+        if self._stored.kind in _FRACTIONS:
             texts = widen_stored(stored, pa.string()).to_pylist()
             return [Number(text) if text and text[-1].isdigit() else text for text in texts]  # NaN comes as text
         if self._stored.kind in ("date", "timestamp") and self._declared.kind not in ("date", "timestamp"):

@@ -62,6 +62,8 @@ class Ledger(msgspec.Struct, omit_defaults=True):
     """At any depth, parents first. Other tasks may be the ones that load them."""
     key: list[str] = []
     """What the table was last merged by."""
+    respelled_keys: list[str] = []
+    """Columns of that key with numbers which the API has spelled otherwise than they read as text."""
     history_at: int = 0
     """The time of the last commit, if the table keeps history."""
     shape: str = ""

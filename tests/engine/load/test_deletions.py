@@ -229,8 +229,9 @@ def test_rows_are_absent_from_a_request_whose_end_alone_moves(target, asked, lef
         ({"days": 7, "until": "{now:x}"}, [1, 2, 3]),
         ({"from": "5551234567", "min_amount": 10_000_000, "days": 7, "until": "{now:x}"}, [1, 2, 3]),
         ({"since": "2020-01-01", "snapshot": "{now:x}"}, [1, 2, 3]),
+        ({"$filter": "start ge 2020-01-01 and end eq {now:x}"}, [1, 2, 3]),
     ],
-    ids=["range", "unix time", "counted back", "no date", "snapshot"],
+    ids=["range", "unix time", "counted back", "no date", "snapshot", "equal"],
 )
 @only("memory")
 def test_a_child_loses_rows_only_if_now_ends_a_range(target, key, params, left):

@@ -53,6 +53,20 @@ def test_a_key_that_widens_still_finds_its_rows(target):
     assert target.rows("_parent_id value", "t__lines") == [("1000000000000000", 3)]
 
 
+@pytest.mark.parametrize("declared", [{}, {"types": {"id": "string"}}], ids=["drift", "declared"])
+@pytest.mark.parametrize("number", ["1e-07", "1.0", "12345678901234567890.50"])
+@only("memory", "sqlite")
+def test_a_key_whose_spelling_is_lost_turns_to_text_only_in_a_refresh(target, number, declared):
+    with_text = f'[{{"id": {number}}}, {{"id": "x"}}]'.encode()
+    target.load(f'[{{"id": {number}}}]'.encode(), "merge", key="id")
+    target.load([{"id": 2}], "merge", key="id")
+    with refused("DataError", "'id' would become text", "full refresh"):
+        target.load(with_text, "merge", key="id", **declared)
+    for full_refresh in (True, False):
+        target.load(with_text, "merge", key="id", full_refresh=full_refresh, **declared)
+    assert sorted(target.column("id")) == [number, "x"]
+
+
 def test_keys_that_appends_repeated_end_with_one_row(target):
     for version in "ab":
         target.load([{"id": 1, "v": version}, {"id": 2, "v": version}])

@@ -68,9 +68,10 @@ class Paginator(Setting):
     """The list that the API pages and counts, where `records` is a second list beside it. The records of each of its
     pages are loaded, and with `key` one that comes again is loaded once. Left out, it is `$.data` for records under
     `included` or `includes`."""
-    read_twice: bool = False
+    read_twice: bool | None = None
     """Whether each page is asked for again after the next one, to notice rows that a deletion has moved between them.
-    It doubles the requests. Set it for page numbers, or links that hold a position, if the API shows no total."""
+    It doubles the requests. Left out, that is done for offsets and page numbers, also within links, where the API shows
+    no total and pages cannot overlap. Set it to `False` if no row is deleted during a load."""
 
     ends_on_404: ClassVar[bool] = False
 

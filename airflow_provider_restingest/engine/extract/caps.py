@@ -12,7 +12,7 @@ from ..config.placeholders import fill_time, parse_time_placeholder
 from ..config.window_checks import sends_start_and_end
 from ..config.windows import Span
 from ..paging.checks import WalkChecks
-from ..paging.walk import FetchedPage
+from ..paging.position import FetchedPage
 
 _SECOND = timedelta(seconds=1)
 _CLOCK_UNITS = [timedelta(seconds=seconds) for seconds in (1, 60, 900, 1800, 3600, 86_400)]

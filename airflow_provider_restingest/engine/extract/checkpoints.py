@@ -14,7 +14,7 @@ from ..config.paginators import PageRequest
 from ..config.windows import Span
 from ..http.redaction import Redactor
 from ..paging.checks import WalkCounts
-from ..paging.walk import BEFORE_THE_FIRST_PAGE, Position
+from ..paging.position import BEFORE_THE_FIRST_PAGE, Position
 from ..tables.staged_data import Snapshot, StagedData
 from .partitions import Partition
 from .walks import WalkResult

@@ -26,7 +26,7 @@ from ..http.client import Client
 from ..http.pacing import GONE_STATUSES, LONG_WAIT_SECONDS, is_transient_status
 from ..incremental.plan import Plan
 from ..incremental.walk_rules import walk_rules_of
-from ..paging.walk import CannotResume
+from ..paging.position import CannotResume
 from ..tables.builder import TableBuilder
 from ..tables.columns import added_id
 from ..tables.inference import to_chunk

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from ..common.places import MISSING
 from ..config.windows import Span
-from ..paging.walk import Position
+from ..paging.position import Position
 from .parents import Parent
 from .threads import interleave
 

@@ -25,9 +25,10 @@ from ..incremental.walk_rules import walk_rules_of
 from ..paging.checks import Identify
 from ..paging.fetch import PageFetcher
 from ..paging.joins import Overlaps
+from ..paging.position import CannotResume, FetchedPage
 from ..paging.requests import AskedFor
 from ..paging.rereading import SharedKeys
-from ..paging.walk import CannotResume, FetchedPage, Walk
+from ..paging.walk import Walk
 from ..tables.version_range import VersionRange
 from .calls import Call
 from .caps import CapReached, below_cap, cap_of, halves

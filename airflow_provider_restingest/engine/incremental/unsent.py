@@ -10,7 +10,7 @@ from ..config.functions import load_function
 from ..config.windows import Bookmark, Watermark, number_to_send
 from ..paging.checks import WalkChecks
 from ..paging.page import Page
-from ..paging.walk import FetchedPage
+from ..paging.position import FetchedPage
 from ..tables.cells import Cells
 from ..tables.shaper import Shaper
 from ..tables.staged_data import Counts

@@ -14,8 +14,8 @@ from ..http.request import Request
 from ..paging.checks import Identify, WalkChecks
 from ..paging.fetch import PageFetcher
 from ..paging.page import Page
+from ..paging.position import FetchedPage
 from ..paging.requests import build_request
-from ..paging.walk import FetchedPage
 from ..tables.staged_data import StagedData
 from ..tables.version_range import VersionRange
 from .plan import Plan

@@ -6,7 +6,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from ..common.duplicates import DuplicateFilter, digest, digests
 from ..common.errors import PaginationError
@@ -71,6 +71,8 @@ class WalkChecks:
     With `guesses_keys`, `identify` gives the records' ids in place of their keys, and two records may share one.
     """
 
+    may_read_again: ClassVar[bool] = True
+
     def __init__(
         self,
         paginator: Paginator | None,
@@ -85,7 +87,7 @@ class WalkChecks:
         self._idle_requests: set[bytes] = set()
         self._recent_ends: deque[Any] = deque(maxlen=_MOST_STALLED_PAGES)
         self._known_ends: tuple[Page | None, list[Any]] = None, []
-        self._known_identities: tuple[Page | None, list[bytes]] = None, []
+        self._known_identities: tuple[Page | None, list[bytes], bool] = None, [], False
         self._last_record: Any = None
         self.counts = WalkCounts()
         self.digest = b""
@@ -150,9 +152,17 @@ class WalkChecks:
 
     def identities(self, page: Page) -> list[bytes]:
         """A digest for each row: of its key, else of its id, else of all of it."""
+        return self._identified(page)[0]
+
+    def has_ids(self, page: Page) -> bool:
+        """Whether `identities` stay the same when a row is edited."""
+        return self._identified(page)[1]
+
+    def _identified(self, page: Page) -> tuple[list[bytes], bool]:
         if self._known_identities[0] is page:
-            return self._known_identities[1]
+            return self._known_identities[1:]
         found: list[bytes] = []
+        are_ids = True
         last = page.content.last
         id_field = next((name for name in ID_FIELDS if name in last), None) if isinstance(last, dict) else None
         for batch in page.content.batches():
@@ -161,10 +171,11 @@ class WalkChecks:
             elif id_field and self.counts.is_by_position:
                 values = _ids(batch.records, id_field)
             else:
-                values = as_held(batch.records)
+                values, are_ids = as_held(batch.records), False
+            are_ids = are_ids and not any(map(isinstance, values, itertools.repeat(dict)))
             found += digests(values, encode)
-        self._known_identities = page, found
-        return found
+        self._known_identities = page, found, are_ids
+        return found, are_ids
 
     def count_new(self, identities: Sequence[bytes]) -> set[bytes]:
         """Count the rows that no earlier page had, and return their identities."""
@@ -211,7 +222,7 @@ class WalkChecks:
     def may_have_missed_rows(self) -> bool:
         """Whether rows moved between pages, and the count does not prove that all came nevertheless."""
         counts = self.counts
-        if not counts.is_by_position:
+        if not (counts.is_by_position and self.may_read_again):
             return False
         if counts.has_shrunk:
             return True
@@ -346,7 +357,7 @@ class WalkChecks:
         if not self.identify and id_of(page.content.last) is None:
             return False
         if counts.is_by_position:
-            is_joined = counts.overlapping_page_size or (self._paginator and self._paginator.read_twice)
+            is_joined = counts.overlapping_page_size or (self._paginator and self._paginator.read_twice is not False)
             return counts.identified == counts.received and bool(self.identify or counts.total_place or is_joined)
         return self._is_total_named and self._expected(counts.largest_total) is not None
 

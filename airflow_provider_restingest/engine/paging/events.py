@@ -7,9 +7,7 @@ from .page import Page
 class EventChecks(WalkChecks):
     """A key that comes again has changed again. So it is no sign that rows have moved, or that the walk is stuck."""
 
-    @property
-    def may_have_missed_rows(self) -> bool:
-        return False  # reading again would also put older changes behind newer ones
+    may_read_again = False  # that would also put older changes behind newer ones
 
     def _tells_rows_apart(self, page: Page) -> bool:
         return False

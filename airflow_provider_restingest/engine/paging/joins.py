@@ -1,17 +1,17 @@
 """Joins each page to the one before it, to notice a deleted row where no total shows one.
 
 A deletion moves the later rows forward, so one of them crosses on to a page that has been read. An Offset shows that
-cheaply: it asks from the last row of the page before, which has to come first. Otherwise the page before is asked for
-again, and has to hold the same rows. Where rows have moved, rereading.py finds those that were missed.
+cheaply: it asks from the last row of the page before, which has to come first. In any other walk by position, the page
+before is asked for again, and has to hold the same rows. Where rows have moved, rereading.py finds those that were missed.
 """
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ..common.errors import Postponed, ResponseError, Throttled
-from ..config.paginators import Offset, PageRequest, Paginator
+from ..config.paginators import Offset, PageNumber, PageRequest, Paginator
 from .checks import WalkChecks
 from .ends import says_done
 from .page import Page
@@ -26,11 +26,12 @@ _Read = Callable[[PageRequest], Page | None]
 
 @dataclass
 class Overlaps:
-    """What the walks of one endpoint have learned about its offsets, so that each need not find it out again."""
+    """What the walks of one endpoint have learned about its pages, so that each need not find it out again."""
 
     do_work: bool | None = None
     longest_page: int = 0
     is_only_last_page_short: bool = True
+    are_pages_given_again: bool = True
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class _Before:
 
     request: PageRequest
     identities: list[bytes]
+    has_ids: bool
 
     @property
     def count(self) -> int:
@@ -74,28 +76,40 @@ class _Sign(Enum):
 
 
 class Joins:
-    """One walk's joins. `probe` gives a page that is only looked at. Without `overlaps`, no pages overlap."""
+    """One walk's joins. Without `overlaps`, as for a sample, only `read_twice=True` joins its pages."""
 
-    def __init__(self, paginator: Paginator, checks: WalkChecks, probe: _Read, overlaps: Overlaps | None) -> None:
-        self._paginator, self._checks, self._probe = paginator, checks, probe
+    def __init__(self, paginator: Paginator, checks: WalkChecks, read_again: _Read, overlaps: Overlaps | None) -> None:
+        self._paginator, self._checks, self._read_again = paginator, checks, read_again
         self._offset = paginator if isinstance(paginator, Offset) and not paginator.step else None
-        self._overlaps = overlaps or Overlaps(do_work=False)
+        self._overlaps = overlaps or Overlaps(do_work=False, are_pages_given_again=False)
         self._before: _Before | None = None
         self._sign = _Sign.NONE
+        self._are_ids_stable = False
 
-    def begin(self, first_page: Page) -> None:
-        """Decide whether the walk's pages overlap, before the checks count the first in."""
-        if self._offset and first_page.count >= _FEWEST_ROWS_TO_OVERLAP and self._overlaps.do_work is not False:
-            self._checks.counts.overlapping_page_size = first_page.count
+    @property
+    def reads_twice(self) -> bool:
+        """Whether each page is read again, as pages do not overlap."""
+        return self._before is not None and self._may_read_twice and not self._may_overlap
+
+    def begin(self, request: PageRequest, first_page: Page, *, may_overlap: bool) -> None:
+        """Decide how the walk's pages are joined, before the checks count the first in."""
+        counts = self._checks.counts
+        counts.is_by_position = self._paginator.read_twice or self._paginator.is_by_position(request, first_page)
+        is_long = first_page.count >= _FEWEST_ROWS_TO_OVERLAP
+        if self._offset and may_overlap and is_long and self._overlaps.do_work is not False:
+            counts.overlapping_page_size = first_page.count
 
     def note(self, request: PageRequest, page: Page) -> None:
         """Call with each page that is counted in."""
-        is_needed = page.count and (self._paginator.read_twice or self._may_overlap)
-        self._before = _Before(request, self._checks.identities(page)) if is_needed else None
+        self._before = None
+        if page.count and (self._may_read_twice or self._may_overlap):
+            self._before = _Before(request, self._checks.identities(page), self._checks.has_ids(page))
+            self._overlaps.longest_page = max(self._overlaps.longest_page, page.count)
 
     def note_overlap(self, overlap: Overlap) -> None:
         """The page that was noted last held the new rows of this one."""
-        self._before = self._before and _Before(overlap.request, overlap.known + self._before.identities)
+        if before := self._before:
+            self._before = replace(before, request=overlap.request, identities=overlap.known + before.identities)
 
     def forget(self) -> None:
         """A page was skipped, so the next has none to be joined to."""
@@ -108,9 +122,7 @@ class Joins:
         if not (before and offset and self._may_overlap):
             return None
         overlaps.longest_page = max(overlaps.longest_page, before.count)
-        # A short page was most likely the last when it came, and then no row can cross on to it.
-        is_short = before.count < overlaps.longest_page and overlaps.is_only_last_page_short
-        if is_short and not (offset.has_more or offset.is_last):
+        if self._was_last(before) and not (offset.has_more or offset.is_last):
             self._sign = _Sign.END
             return None
         self._sign = _Sign.UNCLEAR
@@ -128,7 +140,7 @@ class Joins:
                 if known_rows == 1:
                     self._sign = self._sign_of_misfit(overlap, before)
                 continue
-            overlaps.do_work = True
+            overlaps.do_work = self._are_ids_stable = True
             is_last = says_done(offset, page)
             if is_last and page.count >= counts.overlapping_page_size and known_rows != into_whole_page:
                 continue  # an API may work its flag out from a page number, which is only right for a whole page
@@ -139,24 +151,48 @@ class Joins:
             return overlap
         return None
 
-    def check(self, request: PageRequest, page: Page | None) -> None:
-        """Call with a page that does not overlap the one before, or with None if the API has no such page."""
+    def check(self, request: PageRequest, page: Page | None, *, is_in_order: bool) -> None:
+        """Call with a page that does not overlap the one before, or with None if the API has no such page.
+
+        Unless pages are fetched in order, one may be older than the page before it, which its second reading shows.
+        """
         before, sign, counts = self._before, self._sign, self._checks.counts
         if before is None or counts.has_shrunk or request == before.request:
             return
-        if sign is _Sign.NONE and not self._paginator.read_twice:
+        if sign is _Sign.NONE and not self._may_read_twice:
             return
-        if sign is _Sign.END and not (page and page.count):
+        seems_to_end = sign is _Sign.END or (sign is _Sign.NONE and is_in_order and self._was_last(before))
+        if seems_to_end and not (page and page.count):
             return
-        if page and before.identities[-1] in self._checks.identities(page):
+        if page and self._checks.counts.identified and before.identities[-1] in self._checks.identities(page):
             return  # rows were pushed back, which leaves no gap. The checks see to those that come twice.
-        if sign is _Sign.END:
+        if seems_to_end:
             self._overlaps.is_only_last_page_short = False
         if sign is _Sign.MOVED or self._has_changed(before):
             counts.has_shrunk = True
         elif sign is _Sign.MISPLACED or (sign is _Sign.UNCLEAR and not self._has_worked):
-            log.info("The API does not let pages overlap, so only read_twice=True would show a row that moves")
+            log.info("The API does not let pages overlap")
             self._overlaps.do_work = False
+
+    def check_last(self) -> None:
+        """For a last page that was fetched ahead, and so may be older than the page before it."""
+        if self._before and self.reads_twice and not self._checks.counts.has_shrunk:
+            self._checks.counts.has_shrunk = self._has_changed(self._before)
+
+    def _was_last(self, page: _Before) -> bool:
+        """A short page was most likely the last when it came, and then no row can cross on to it."""
+        return page.count < self._overlaps.longest_page and self._overlaps.is_only_last_page_short
+
+    @property
+    def _may_read_twice(self) -> bool:
+        counts = self._checks.counts
+        if not self._checks.may_read_again:
+            return False
+        if self._paginator.read_twice is not None:
+            return self._paginator.read_twice
+        # With one row to a page, a number in a link or cursor counts rows just as an id would.
+        is_position = isinstance(self._paginator, Offset | PageNumber) or counts.received > counts.pages
+        return counts.is_by_position and is_position and not counts.total_place and self._overlaps.are_pages_given_again
 
     @property
     def _may_overlap(self) -> bool:
@@ -189,14 +225,27 @@ class Joins:
         return _Sign.MOVED if self._has_worked else _Sign.UNCLEAR
 
     def _has_changed(self, before: _Before) -> bool:
-        now = self._identities_at(before.request)
-        if now and not self._has_worked and not self._paginator.read_twice and set(now).isdisjoint(before.identities):
+        if (now := self._identities_at(before.request)) is None:
+            return False
+        is_asked_for = self._paginator.read_twice or self._sign is not _Sign.NONE
+        if not (before.has_ids or is_asked_for):
+            return _has_shifted(before.identities, now[: before.count])
+        if now and not (self._are_ids_stable or self._paginator.read_twice) and set(now).isdisjoint(before.identities):
             # Ids that are made for each reply say nothing about where rows are.
             return not set(now).isdisjoint(self._identities_at(before.request) or now)
+        self._are_ids_stable = True
         return set(now[: before.count]) != set(before.identities)  # their order within the page does not matter
 
-    def _identities_at(self, request: PageRequest) -> list[bytes]:
-        page = self._probe(request)
+    def _identities_at(self, request: PageRequest) -> list[bytes] | None:
+        """None if the API refuses to give the page again."""
+        try:
+            page = self._read_again(request)
+        except ResponseError as error:
+            if error.transient or self._paginator.read_twice:
+                raise
+            log.info("The API refuses to give a page again, so a row that moves between pages does not show")
+            self._overlaps.are_pages_given_again = False
+            return None
         return self._checks.identities(page) if page else []
 
     def _unless_refused(self, read: _Read, request: PageRequest) -> Page | None:
@@ -208,3 +257,10 @@ class Joins:
             if is_outage or error.status == 429 or isinstance(error, Throttled | Postponed):
                 raise
             return None
+
+
+def _has_shifted(before: list[bytes], now: list[bytes]) -> bool:
+    """For rows without ids, which also differ when one is edited: whether some have left, and others have moved."""
+    present = set(now)
+    has_moved = any(old != new and old in present for old, new in zip(before, now, strict=False))
+    return has_moved and present != set(before)

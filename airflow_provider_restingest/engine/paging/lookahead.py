@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from itertools import takewhile
 
 from ..config.paginators import PageRequest
 from ..http.client import Attempts
@@ -21,6 +22,13 @@ class Lookahead:
         self._fetch, self._pool, self._threads = fetch, pool if threads > 1 else None, threads
         self._sent: deque[tuple[PageRequest, Future[Answer]]] = deque()
         self._trusted = 2 * threads
+        self.is_in_order = True
+        """Whether each page so far was asked for only after the one before it had come."""
+
+    @property
+    def arrived(self) -> int:
+        """How many of the next pages have come."""
+        return len(list(takewhile(Future.done, (future for _, future in self._sent))))
 
     def take(self, request: PageRequest) -> Answer:
         if self._sent and self._sent[0][0] == request:
@@ -39,6 +47,7 @@ class Lookahead:
         while self._pool and len(self._sent) < wanted:
             if (request := guess(self._sent[-1][0]) if self._sent else following) is None:
                 return
+            self.is_in_order &= not self._sent
             self._sent.append((request, self._pool.submit(self._fetch, request)))
 
     def cancel(self) -> None:

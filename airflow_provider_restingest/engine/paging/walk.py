@@ -1,9 +1,9 @@
 """The one page loop. It owns the end of a walk, so that every paginator gets the same checks."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,51 +14,24 @@ from ..formats.content import RecordBatch
 from ..http.client import Attempts
 from ..http.pacing import GONE_STATUSES
 from ..http.request import Request
-from .checks import WalkChecks, WalkCounts
+from .checks import WalkChecks
 from .ends import Ends, ShortSteps, Ties, check_offset, next_request
 from .fetch import NoPage, PageFetcher
 from .joins import Joins, Overlaps
 from .lookahead import Answer, Lookahead
 from .outer_rows import OuterRows, outer_rows
 from .page import Page
+from .position import CannotResume, FetchedPage, Position
 from .rereading import Rereading, SharedKeys
 from .second_list import MainRows, SecondList
 
 _MOST_SKIPS_IN_A_ROW = 3
 
 
-class CannotResume(Exception):
-    """The API no longer gives the page at which a walk was saved."""
-
-
-@dataclass(frozen=True)
-class Position:
-    """A page that was dealt with, from which a later try can go on."""
-
-    request: PageRequest
-    digest: str
-    counts: WalkCounts
-
-
-BEFORE_THE_FIRST_PAGE = Position(PageRequest(), "", WalkCounts())
-
-
-@dataclass(frozen=True)
-class FetchedPage:
-    """A page of a walk, less any rows that an earlier page has brought."""
-
-    page: Page
-    position: Position | None = None
-    """None where a later try cannot go on from this page, as in a scroll."""
-    identities: Sequence[bytes] = ()
-    """Those that `WalkChecks` first saw on this page."""
-    share_done: float | None = None
-
-
 class Walk:
     """The pages of one request. With a `pool`, pages that can be guessed are fetched `threads` at a time.
 
-    With `overlaps`, which the walks of an endpoint share, an Offset's pages may overlap.
+    With `overlaps`, which the walks of an endpoint share, pages are joined to each other where no total is shown.
     """
 
     def __init__(
@@ -75,9 +48,10 @@ class Walk:
         self._fetcher, self._build, self._checks, self._shared_keys = fetcher, build, checks, shared_keys
         self._endpoint = endpoint = fetcher.endpoint
         self._paginator = endpoint.paginate or OnePage()
-        # A page that is fetched early would not lie between the two readings of the page before it.
-        self._ahead = Lookahead(self._fetch, pool, 1 if self._paginator.read_twice else threads)
-        self._joins = Joins(self._paginator, checks, self._probe, overlaps)
+        self._ahead = Lookahead(self._fetch, pool, threads)
+        self._again = Lookahead(self._fetch, pool, threads)
+        """The second readings of pages, for `Joins`."""
+        self._joins = Joins(self._paginator, checks, self._second_reading, overlaps)
         self._ends = Ends(endpoint, checks, checks_unpaged=fetcher.reads_records)
         self._ties = Ties(endpoint)
         self._short_steps = ShortSteps(self._paginator, self._probe, checks)
@@ -103,7 +77,7 @@ class Walk:
             if resume:
                 self._go_on_from(resume)
             yield from self._read_once()
-            self._ahead.cancel()
+            self._cancel()
             if self.skips:
                 return
             if self._checks.may_have_missed_rows:
@@ -112,7 +86,11 @@ class Walk:
         except RestIngestError as error:
             raise error.at(self._describe(self._request)) from None
         finally:
-            self._ahead.cancel()
+            self._cancel()
+
+    def _cancel(self) -> None:
+        self._ahead.cancel()
+        self._again.cancel()
 
     def _read_once(self) -> Iterator[FetchedPage]:
         skips_in_a_row = 0
@@ -126,7 +104,7 @@ class Walk:
                 self.status, self.first_sent = reply.status, self.first_sent or reply.sent
                 if isinstance(result, NoPage):
                     skips_in_a_row += 1
-                    self._joins.check(request, None)
+                    self._joins.check(request, None, is_in_order=self._ahead.is_in_order)
                     self._request = self._after_no_page(request, result, skips_in_a_row)
                     continue
                 page = self._as_paged(result)
@@ -136,18 +114,37 @@ class Walk:
                 if self._previous and not self._ends.is_past_total:
                     self._ties.check_going_on(self._previous[1], page)
                 self._ties.note(page)
-                self._joins.check(request, page)
+                self._join(request, page)
                 fetched = self._take(request, result, page, attempts)
             skips_in_a_row = 0
             yield fetched
+
+    def _join(self, request: PageRequest, page: Page) -> None:
+        """While the page before is read again, the next one is on its way, so that the walk takes no longer."""
+        paginator, size = self._paginator, page.response.body.size
+        if self._previous and page.count and self._joins.reads_twice:
+
+            def guess(earlier: PageRequest) -> PageRequest | None:
+                return paginator.guess(earlier, page)
+
+            # A second reading has to follow the first of the next page.
+            if arrived := self._ahead.arrived:
+                self._again.send(self._previous[0], guess, 1 + arrived, size)
+            is_allowed = paginator.max_pages is None or self.page_count + 1 < paginator.max_pages
+            if is_allowed and not paginator.total and (following := next_request(paginator, request, page)):
+                self._ahead.send(following, guess, 1, size)
+        self._joins.check(request, page, is_in_order=self._ahead.is_in_order)
+
+    def _second_reading(self, request: PageRequest) -> Page | None:
+        result, _ = self._again.take(request)
+        return None if isinstance(result, NoPage) else self._counted_rows(result)
 
     def _take(self, request: PageRequest, reply: Page, page: Page, attempts: Attempts) -> FetchedPage:
         """Count a page in, and find the request after it. `page` holds the rows that the API counts in `reply`."""
         checks, previous, outer = self._checks, self._previous, self._outer
         if not self.page_count:
-            checks.counts.is_by_position = self._paginator.read_twice or self._paginator.is_by_position(request, page)
-            if not isinstance(outer, MainRows) or outer.has_key:  # else an overlap would double records
-                self._joins.begin(page)
+            # Without a key, an overlap would double the records of a second list.
+            self._joins.begin(request, page, may_overlap=not isinstance(outer, MainRows) or outer.has_key)
         identities, is_new = checks.admit(request, page)
         self._second_list.refuse_repeat(reply)
         following = self._ends.following(request, page)
@@ -159,13 +156,15 @@ class Walk:
         is_scroll = request == following or (previous is not None and request == previous[0])
         if is_scroll and attempts.maybe_served and not self._ends.is_past_total:
             checks.doubt_scroll()
+        if self._fetcher.may_ask_again:
+            self._joins.note(request, page)
+        if following is None and not self._ahead.is_in_order:
+            self._joins.check_last()
         position = None
         if not (is_scroll or self.skips or (following is None and checks.may_have_missed_rows)):
             position = Position(request, checks.digest.hex(), replace(checks.counts))
         share = self._send_ahead(request, page, following)
         self._previous, self._request = (request, page), following
-        if self._fetcher.may_ask_again:
-            self._joins.note(request, page)
         if is_new and checks.identify and self._shared_keys != "pass":
             reply = outer.records_of(is_new) if outer else reply.keeping(is_new)
         return FetchedPage(reply, position, identities, share)
@@ -366,10 +365,12 @@ class Walk:
             if error.transient:
                 raise
             return None
-        if isinstance(result, NoPage):
-            return None
-        outer = outer_rows(result) if self._checks.counts.pages_outer_rows else self._second_list.main_rows(result)
-        return outer.page if outer else result
+        return None if isinstance(result, NoPage) else self._counted_rows(result)
+
+    def _counted_rows(self, page: Page) -> Page:
+        """Like `_as_paged`, but the walk stays as it is."""
+        outer = outer_rows(page) if self._checks.counts.pages_outer_rows else self._second_list.main_rows(page)
+        return outer.page if outer else page
 
     def _send_ahead(self, request: PageRequest, page: Page, following: PageRequest | None) -> float | None:
         """Returns the share of the walk that is done, if that is known."""

@@ -83,12 +83,8 @@ def test_walk_that_starts_late_is_not_held_to_the_total(serve):
 
 
 def test_empty_page_with_a_link_is_passed(serve):
-    pages = [records(0, 3), [], records(3, 5)]
-    api = serve(
-        lambda r: (
-            {"data": pages[r.number - 1], "next": "/more" if r.number < 3 else None} if r.number < 4 else {"data": []}
-        )
-    )
+    pages = {"0": (records(0, 3), "/more"), "1": ([], "/more"), "2": (records(3, 5), None)}
+    api = serve(lambda r: dict(zip(("data", "next"), pages.get(r.query["page"], [[]]), strict=False)))
     assert api.ids(records="$.data", paginate=PAGE) == list(range(5))
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import threading
 from collections import Counter
 
 import pytest
@@ -13,11 +14,12 @@ from tests.support.api import Reply, records, refused
 SIZE = 20
 OFFSET = {"type": "offset", "size": SIZE}
 TWICE = {
-    "page": {"type": "page", "start": 1, "read_twice": True},
-    "page_ahead": {"type": "page", "start": 1, "total_pages": "$.n", "read_twice": True},
-    "link": {"type": "next_url", "next": "$.link", "read_twice": True},
-    "step": OFFSET | {"step": SIZE, "read_twice": True},
+    "page": {"type": "page", "start": 1},
+    "page_ahead": {"type": "page", "start": 1, "total_pages": "$.n"},
+    "link": {"type": "next_url", "next": "$.link"},
+    "step": OFFSET | {"step": SIZE},
 }
+IN_TURN = {"concurrency": 1}
 
 
 def listing(rows, change=lambda request: None, quirk=lambda offset: None, **beside):
@@ -63,7 +65,7 @@ def test_read_twice(serve, name, key):
 
 def test_read_twice_costs_a_request_for_each_page(serve):
     api = serve(listing(records(0, 70)))
-    assert load(api, TWICE["link"]) == list(range(70))
+    assert load(api, TWICE["link"], connection=IN_TURN) == list(range(70))
     assert [int(request.query.get("offset", 0)) for request in api.requests] == [0, 20, 0, 40, 20, 60, 40]
 
 
@@ -73,15 +75,101 @@ def test_read_twice_where_the_last_page_vanishes(serve):
     assert load(api, TWICE["page"]) == list(range(21))
 
 
-def test_read_twice_on_rows_that_cannot_be_told_apart(serve):
+@pytest.mark.parametrize("size", [1, 2, 7])
+@pytest.mark.parametrize("paginate", [{"type": "page", "start": 0}, {"type": "offset"}], ids=["page", "offset"])
+def test_small_pages(serve, paginate, size):
+    rows = records(0, 15)
+
+    def respond(request):
+        page = rows[int(request.query.get("offset") or size * int(request.query["page"])) :][:size]
+        if request.number == 1:
+            rows.pop(0)
+        return page
+
+    assert serve(respond).ids(paginate=paginate) == list(range(15))
+
+
+def test_read_twice_can_be_turned_off(serve):
+    api = serve(listing(records(0, 70)))
+    assert load(api, TWICE["link"] | {"read_twice": False}) == list(range(70))
+    assert len(api.requests) == 4
+
+
+def test_total_spares_the_second_reading_unless_it_is_asked_for(serve):
+    rows = records(0, 70)
+
+    def replace_a_row(request):
+        if request.number == 1:
+            rows[:] = [*rows[1:], {"id": 70}]
+
+    api = serve(listing(records(0, 70), total=lambda _: 70))
+    assert (len(load(api, TWICE["link"])), len(api.requests)) == (70, 4)
+    api = serve(listing(rows, replace_a_row, total=lambda _: 70))
+    assert load(api, TWICE["link"] | {"read_twice": True}, key="id") == list(range(71))
+
+
+def test_next_page_is_under_way_during_a_second_reading(serve):
+    serving, both = listing(records(0, 50)), threading.Barrier(2, timeout=20)
+
+    def respond(request):
+        if request.number in (3, 4):
+            both.wait()
+        return serving(request)
+
+    assert load(serve(respond), TWICE["link"], connection={"retries": 0}) == list(range(50))
+
+
+@pytest.mark.parametrize("count", [60, 70])
+def test_last_page_that_was_fetched_ahead_of_an_insertion(serve, count):
+    """The row that is pushed off the page before it is on neither of the two."""
+    rows, last_has_come = records(0, count), threading.Event()
+    last = math.ceil(count / SIZE)
+    serving = listing(rows)
+
+    def respond(request):
+        if int(request.query["page"]) == last - 1:
+            assert last_has_come.wait(20)
+        reply = serving(request)
+        if int(request.query["page"]) == last and not last_has_come.is_set():
+            rows.insert((last - 2) * SIZE, {"id": 99})
+            last_has_come.set()
+        return reply
+
+    assert load(serve(respond), TWICE["page_ahead"], key="id") == [*range(count), 99]
+
+
+@pytest.mark.parametrize("change", [lambda rows: rows.pop(0), lambda rows: rows.insert(0, {"n": -1})])
+def test_rows_that_cannot_be_told_apart_must_not_move(serve, change):
     rows = [{"n": n} for n in range(50)]
     assert serve(listing(rows)).rows(records="$.data", paginate=TWICE["page"]) == rows
     with refused("PaginationError", "moved", "`key`"):
-        serve(deleting(rows)).ingest(records="$.data", paginate=TWICE["page"])
+        serve(listing(rows, lambda request: request.number == 1 and change(rows))).ingest(
+            records="$.data", paginate=TWICE["page"]
+        )
+
+
+@pytest.mark.parametrize("settings", [{}, {"key": ["n", "x"], "explode": ["x"]}], ids=["no_key", "explode"])
+@pytest.mark.parametrize("edited", [range(50), [3, 19, 20]], ids=["all", "some"])
+def test_rows_that_cannot_be_told_apart_may_be_edited(serve, edited, settings):
+    rows = [{"n": n, "x": [1], "seen": 0} for n in range(50)]
+
+    def edit(request):
+        for n in edited:
+            rows[n]["seen"] = request.number
+
+    loaded = serve(listing(rows, edit)).rows(records="$.data", paginate=TWICE["page"], **settings)
+    assert [row["n"] for row in loaded] == list(range(50))
+
+
+def test_link_that_serves_only_once(serve):
+    used = set()
+    api = serve(listing(records(0, 90), quirk=lambda at: Reply({}, 403) if at and at in used else used.add(at)))
+    assert load(api, TWICE["link"]) == list(range(90))
+    assert len(api.requests) == 5 + 2
 
 
 @pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("paginate", [OFFSET, TWICE["page"]], ids=["overlap", "read_twice"])
+@pytest.mark.parametrize("paginate", [OFFSET, *TWICE.values()], ids=["overlap", *TWICE])
 def test_rows_are_deleted_and_inserted_between_requests(serve, paginate, seed):
     chance = random.Random(seed)
     rows, rate = records(0, chance.randint(21, 130)), chance.choice([0.15, 0.3, 0.5])
@@ -99,7 +187,7 @@ def test_rows_are_deleted_and_inserted_between_requests(serve, paginate, seed):
     assert max(ids.values()) == 1
 
 
-@pytest.mark.parametrize(("count", "asked"), [(70, [0, 19, 38, 57, 70]), (39, [0, 19, 38, 39]), (19, [0, 19])])
+@pytest.mark.parametrize(("count", "asked"), [(70, [0, 19, 38, 57, 70]), (39, [0, 19, 38, 39]), (19, [0, 19, 0])])
 def test_list_that_stands_still_is_read_once_and_stays_text(serve, monkeypatch, count, asked):
     api = serve(listing(records(0, count)))
     decode = Undecoded.__iter__
@@ -147,8 +235,8 @@ QUIRKS = {
 @pytest.mark.parametrize("name", QUIRKS)
 def test_api_that_takes_only_whole_pages(serve, name, key):
     api = serve(listing(records(0, 80), quirk=QUIRKS[name]))
-    assert load(api, key=key) == list(range(80))
-    assert [at for at in offsets(api) if at != 19] == [0, 20, 0, 40, 60, 80]
+    assert load(api, key=key, connection=IN_TURN) == list(range(80))
+    assert [at for at in offsets(api) if at != 19] == [0, 20, 0, 40, 20, 60, 40, 80, 60]
 
 
 def test_rate_limit_is_not_taken_for_a_refusal(serve):
@@ -167,7 +255,7 @@ def test_order_within_a_page_is_arbitrary(serve, tied, key):
 
     api = serve(respond)
     assert api.ids(paginate=OFFSET, key=key) == list(range(130))
-    assert len(api.requests) <= 12
+    assert len(api.requests) <= 16
 
 
 def test_flag_that_is_only_right_for_whole_pages(serve):
@@ -239,9 +327,10 @@ def test_page_with_room_for_only_the_overlap_is_not_the_end(serve):
     assert serve(respond).ids(paginate=OFFSET) == list(range(70))
 
 
-def test_ids_that_are_made_for_each_reply(serve):
+@pytest.mark.parametrize("size", [SIZE, 5])
+def test_ids_that_are_made_for_each_reply(serve, size):
     def respond(request):
-        return [{"id": f"{request.number}.{n}", "n": n} for n in range(50)][int(request.query["offset"]) :][:SIZE]
+        return [{"id": f"{request.number}.{n}", "n": n} for n in range(50)][int(request.query["offset"]) :][:size]
 
     assert [row["n"] for row in serve(respond).rows(paginate=OFFSET)] == list(range(50))
 

@@ -537,7 +537,8 @@ def test_page_count_of_zero_beside_rows(serve):
 
 
 def test_fixed_step_passes_an_empty_page_that_has_more(serve):
-    api = serve(lambda r: {"data": [] if r.number == 2 else [{"id": r.number}], "more": r.number < 3})
+    pages = {"0": [{"id": 1}], "1": [], "2": [{"id": 3}]}
+    api = serve(lambda r: {"data": pages[r.query["offset"]], "more": r.query["offset"] != "2"})
     assert api.ids(records="$.data", paginate={"type": "offset", "step": 1, "has_more": "$.more"}) == [1, 3]
 
 

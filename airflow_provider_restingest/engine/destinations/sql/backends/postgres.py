@@ -38,10 +38,10 @@ FROM pg_class WHERE oid = CAST(:table AS regclass) AND relreplident = 'd'
     AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)
 """)
 _INDEXES = sa.text("""
-SELECT CAST(relname AS text), ARRAY(
+SELECT CAST(relname AS text) AS name, ARRAY(
     SELECT CAST(attname AS text) FROM unnest(CAST(indkey AS smallint[])) WITH ORDINALITY AS part(number, position)
     LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number WHERE position <= indnkeyatts ORDER BY position
-)
+) AS columns
 FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid WHERE indrelid = CAST(:table AS regclass) AND indpred IS NULL
 """)
 
@@ -121,7 +121,8 @@ class Postgres(Backend):
 
     def indexes(self, table: str) -> dict[str, list[str | None]]:
         """SQLAlchemy's reflection takes ten times as long."""
-        return dict(self.connection.execute(_INDEXES, {"table": self.qualified(table)}).tuples().all())
+        found = self.connection.execute(_INDEXES, {"table": self.qualified(table)})
+        return {index.name: index.columns for index in found}
 
     def identify_rows(self, table: str) -> None:
         if self.connection.scalar(

@@ -2,7 +2,7 @@
 
 A deletion moves the later rows forward, so one of them crosses on to a page that has been read. An Offset shows that
 cheaply: it asks from the last row of the page before, which has to come first. In any other walk by position, the page
-before is asked for again, and has to hold the same rows. Where rows have moved, rereading.py finds those that were missed.
+before is asked for again, and has to hold the same rows. If they have moved, rereading.py finds the missed ones.
 """
 
 import logging

@@ -13,7 +13,7 @@ import httpcore
 import httpx
 
 from ..common.urls import split_plain
-from .messages import RawHeaders, Reply, request_bytes
+from .messages import RawHeaders, Reply, asks_to_close, request_bytes
 
 # A download earns a second beyond `timeout` for each 64 KiB, so a large reply has time and a dripping one has none.
 _SLOWEST_BYTES_PER_SECOND = 64 << 10
@@ -52,7 +52,7 @@ class Connection:
             yield reply
         finally:
             self._usable_until = time.monotonic() + _MOST_IDLE_SECONDS
-            if not (reply and reply.leaves_connection_open):
+            if not (reply and reply.leaves_connection_open) or asks_to_close(headers):
                 self.close()
 
     def _open_stream(self, target: httpcore.URL) -> httpcore.NetworkStream:

@@ -31,6 +31,10 @@ def request_bytes(method: str, target: bytes, headers: RawHeaders, content: byte
     return b"%s %s HTTP/1.1\r\n%s\r\n%s" % (method.encode(), target, lines, content)
 
 
+def asks_to_close(headers: RawHeaders) -> bool:
+    return b"close" in b",".join([value for name, value in headers if name.lower() == b"connection"]).lower()
+
+
 class _Parsed:
     """Collects what llhttp finds in one message. It calls the methods by these names."""
 
@@ -67,7 +71,8 @@ class Reply:
         while self.status < 200:  # past interim replies, such as 103 Early Hints
             self._parse_head(self._read_head())
         self.headers = list(self._parsed.headers)  # a copy, as trailers join the other list
-        self._keeps_alive = self._parser.should_keep_alive()
+        # llhttp's `should_keep_alive` has forgotten the headers by now, if the reply has no body.
+        self._keeps_alive = self._parser.get_http_version() == "1.1" and not asks_to_close(self.headers)
         names = [name.lower() for name, _ in self.headers]
         if not all(map(_is_name, names)):
             raise RemoteProtocolError("it is not valid HTTP: a header's name has a space or the like")

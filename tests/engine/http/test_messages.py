@@ -149,7 +149,11 @@ def answering():
         ("HEAD", OK + b"Content-Length: 2\r\n\r\n", 1),
         ("GET", b"HTTP/1.1 204 None\r\nContent-Length: 2\r\n\r\n", 1),
         ("GET", b"HTTP/1.1 204 None\r\n\r\n{}", 2),
+        ("GET", OK + b"Content-Length: 0\r\n\r\n", 1),
         ("GET", OK + b"Connection: close\r\nContent-Length: 0\r\n\r\n", 2),
+        ("GET", OK + b"Connection: Close\r\nConnection: TE\r\nContent-Length: 2\r\n\r\nab", 2),
+        ("DELETE", b"HTTP/1.1 204 None\r\nConnection: close\r\n\r\n", 2),
+        ("GET", b"HTTP/1.0 200 OK\r\nContent-Length: 2\r\n\r\nab", 2),
         ("GET", WHOLE["length"] + WHOLE["length"], 2),
         ("GET", WHOLE["length"] + b"HTT", 2),
     ],
@@ -161,6 +165,14 @@ def test_connection_is_used_again_only_after_one_whole_reply(answering, method, 
         client.fetch(request, client.checked)
         assert client.fetch(Request("GET", request.url), client.checked).content == b"new"
     assert len(set(ports)) == connections
+
+
+def test_connection_that_the_request_closes_is_not_used_again(answering):
+    api, ports = answering(WHOLE["length"], WHOLE["length"])
+    with api.client() as client:
+        for _ in range(2):
+            client.fetch(Request("GET", client.url("items")).with_headers({"Connection": "close"}), client.checked)
+    assert len(set(ports)) == 2
 
 
 def test_broken_reply_says_why(answering):

@@ -52,6 +52,11 @@ def test_binary_stores_what_csv_does(warehouse, rows):
     assert stored[: len(batch)] == stored[len(batch) :]
 
 
+@pytest.mark.parametrize("number", ["1" * 41, "0" * 40 + "7", "0." + "1" * 41, "1e5"])
+def test_number_of_very_many_digits_is_left_to_csv(number):
+    assert postgres_copy.as_binary(pa.record_batch({"x": ["1", number]}), {"x": 1700}) is None
+
+
 def many(template):
     return ("[" + ",".join(template % {"id": number} for number in range(ROWS)) + "]").encode()
 

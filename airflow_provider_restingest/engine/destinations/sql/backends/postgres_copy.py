@@ -28,7 +28,7 @@ _TIME = pa.timestamp("us", tz="UTC")
 _FIRST_DAY = pa.scalar(date(2000, 1, 1)).value
 _FIRST_MICROSECOND = pa.scalar(datetime(2000, 1, 1, tzinfo=UTC), _TIME).value
 _JSONB_VERSION = b"\1"
-_PLAIN_NUMBER = r"^(?P<sign>-?)(?P<whole>\d{1,40})\.?(?P<fraction>\d{0,40})$"
+_PLAIN_NUMBER = r"^(?P<sign>-?)(?P<whole>\d{1,40})(?:\.(?P<fraction>\d{0,40}))?$"
 _NEGATIVE = 0x4000
 _GROUP = 4  # a numeric is held in base 10,000
 

@@ -22,6 +22,7 @@ from ..config.rules import ErrorRule
 from ..formats.content import Content
 from ..formats.read import read_content
 from ..http.client import Attempts, Client
+from ..http.pacing import GONE_STATUSES
 from ..http.request import Request
 from ..http.response import Body, Response
 from .envelope import ReportedFailure, find_failure, matches
@@ -45,6 +46,10 @@ class NoPage:
     error: RestIngestError
     status: int
     sent: int
+
+    @property
+    def is_gone(self) -> bool:
+        return self.reason in ("not found", "skip") and self.status in GONE_STATUSES
 
 
 class PageFetcher:

@@ -6,11 +6,14 @@ before is asked for again, and has to hold the same rows. If they have moved, re
 """
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import islice
+from typing import Any
 
-from ..common.errors import Postponed, ResponseError, Throttled
+from ..common.errors import AuthError, PaginationError, Postponed, ResponseError, Throttled
 from ..config.paginators import Offset, PageNumber, PageRequest, Paginator
 from .checks import WalkChecks
 from .ends import says_done
@@ -20,6 +23,7 @@ log = logging.getLogger(__name__)
 
 # From this size on, one row of overlap adds about 5% to the requests at most.
 _FEWEST_ROWS_TO_OVERLAP = 20
+_COMPARED_ROWS = 1000
 
 _Read = Callable[[PageRequest], Page | None]
 
@@ -88,8 +92,9 @@ class Joins:
 
     @property
     def reads_twice(self) -> bool:
-        """Whether each page is read again, as pages do not overlap."""
-        return self._before is not None and self._may_read_twice and not self._may_overlap
+        """Whether each page is read again, as pages do not overlap. That ends once rows are known to have moved."""
+        is_open = self._before is not None and not self._checks.counts.has_shrunk
+        return is_open and self._may_read_twice and not self._may_overlap
 
     def begin(self, request: PageRequest, first_page: Page, *, may_overlap: bool) -> None:
         """Decide how the walk's pages are joined, before the checks count the first in."""
@@ -176,7 +181,7 @@ class Joins:
 
     def check_last(self) -> None:
         """For a last page that was fetched ahead, and so may be older than the page before it."""
-        if self._before and self.reads_twice and not self._checks.counts.has_shrunk:
+        if self._before and self.reads_twice:
             self._checks.counts.has_shrunk = self._has_changed(self._before)
 
     def _was_last(self, page: _Before) -> bool:
@@ -225,28 +230,41 @@ class Joins:
         return _Sign.MOVED if self._has_worked else _Sign.UNCLEAR
 
     def _has_changed(self, before: _Before) -> bool:
-        if (now := self._identities_at(before.request)) is None:
+        try:
+            return self._differs(before, self._read_again(before.request))
+        except (ResponseError, AuthError) as error:
+            if error.transient or self._paginator.read_twice or isinstance(error, AuthError):
+                raise error.at("asking again for the page before, for `read_twice`") from None
+            self._stop_reading_twice("The API refuses to give a page again")
             return False
-        is_asked_for = self._paginator.read_twice or self._sign is not _Sign.NONE
-        if not (before.has_ids or is_asked_for):
+
+    def _differs(self, before: _Before, page: Page | None) -> bool:
+        now = self._checks.identities(page) if page else []
+        trusts_identities = bool(before.has_ids or self._paginator.read_twice or self._sign is not _Sign.NONE)
+        may_be_made_anew = not (self._paginator.read_twice or (trusts_identities and self._are_ids_stable))
+        if page and now and may_be_made_anew and set(now).isdisjoint(before.identities):
+            return self._comes_again(before.request, page) and trusts_identities
+        if not trusts_identities:
             return _has_shifted(before.identities, now[: before.count])
-        if now and not (self._are_ids_stable or self._paginator.read_twice) and set(now).isdisjoint(before.identities):
-            # Ids that are made for each reply say nothing about where rows are.
-            return not set(now).isdisjoint(self._identities_at(before.request) or now)
         self._are_ids_stable = True
         return set(now[: before.count]) != set(before.identities)  # their order within the page does not matter
 
-    def _identities_at(self, request: PageRequest) -> list[bytes] | None:
-        """None if the API refuses to give the page again."""
-        try:
-            page = self._read_again(request)
-        except ResponseError as error:
-            if error.transient or self._paginator.read_twice:
-                raise
-            log.info("The API refuses to give a page again, so a row that moves between pages does not show")
-            self._overlaps.are_pages_given_again = False
-            return None
-        return self._checks.identities(page) if page else []
+    def _comes_again(self, request: PageRequest, second: Page) -> bool:
+        """For a second reading that shares no row with the first: whether a third shares any with it."""
+        known, third = set(self._checks.identities(second)), self._read_again(request)
+        if third and not known.isdisjoint(self._checks.identities(third)):
+            return True
+        if not (third and third.count and _look_alike(second, third)):
+            raise PaginationError(
+                "the API sends other rows each time that the page before is asked for. If it moves on with every "
+                "request, as a queue or a scroll does, set read_twice=False. If its order is random, have it sort"
+            )
+        self._stop_reading_twice("The rows' ids or values are made for each reply")
+        return False
+
+    def _stop_reading_twice(self, reason: str) -> None:
+        log.info("%s, so a row that moves between pages does not show", reason)
+        self._overlaps.are_pages_given_again = False
 
     def _unless_refused(self, read: _Read, request: PageRequest) -> Page | None:
         try:
@@ -264,3 +282,23 @@ def _has_shifted(before: list[bytes], now: list[bytes]) -> bool:
     present = set(now)
     has_moved = any(old != new and old in present for old, new in zip(before, now, strict=False))
     return has_moved and present != set(before)
+
+
+def _look_alike(one: Page, other: Page) -> bool:
+    """Whether both may hold the same rows: of the fields that differ from row to row, one has the same values."""
+    ours, theirs = _values_by_field(one), _values_by_field(other)
+    telling = [field for field, values in ours.items() if len(values) > 1]
+    return not telling or any(ours[field] == theirs.get(field) for field in telling)
+
+
+def _values_by_field(page: Page) -> dict[tuple[str | int, ...], Counter[str]]:
+    found: dict[tuple[str | int, ...], Counter[str]] = defaultdict(Counter)
+    waiting: list[tuple[tuple[str | int, ...], Any]] = [((), row) for row in islice(page.records(), _COMPARED_ROWS)]
+    while waiting:
+        field, value = waiting.pop()
+        if isinstance(value, dict | list):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            waiting += [((*field, name), member) for name, member in members]
+        else:
+            found[field][str(value)] += 1
+    return found

@@ -14,7 +14,7 @@ from typing import Literal
 from ..common.duplicates import digest
 from ..common.errors import PaginationError
 from ..config.paginators import PageRequest
-from .checks import WalkChecks
+from .checks import WalkChecks, WalkCounts
 from .page import Page
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class Rereading:
     def pages(self) -> Iterator[tuple[Page, list[bool]]]:
         checks, counts = self._checks, self._checks.counts
         if counts.identified < counts.received or (counts.repeats and counts.has_shrunk and not checks.identify):
-            raise _needs_key()
+            raise _needs_key(counts)
         log.info("Rows moved while they were paged, so the list is read again for any that were missed")
         reading_before = b""
         for _ in range(_MOST_READINGS):
@@ -92,7 +92,7 @@ class Rereading:
                         return
             if counts.repeats and not checks.identify:
                 checks.finish()
-                raise _needs_key()
+                raise _needs_key(counts)
             # Joining pages proves nothing about a row that jumped from behind them to before them.
             # But a real jump changes the next reading, unlike pages that always overlap, as where rows are hidden.
             if not self._has_jumps or self._reading == reading_before:
@@ -218,9 +218,12 @@ class Rereading:
             )
 
 
-def _needs_key() -> PaginationError:
+def _needs_key(counts: WalkCounts) -> PaginationError:
+    otherwise = "If no row is deleted during a load, set read_twice=False"
+    if counts.total_place:
+        otherwise = "If the total changes for another reason, set total=None"
     return PaginationError(
         "rows moved while they were paged, so some were missed. Set `key` to the columns that identify a row, and "
-        "the walk reads them again. If the total changes for another reason, set total=None",
+        f"the walk reads them again. {otherwise}",
         transient=True,
     )

@@ -12,7 +12,6 @@ from ..common.fields import id_of
 from ..config.paginators import OnePage, PageRequest
 from ..formats.content import RecordBatch
 from ..http.client import Attempts
-from ..http.pacing import GONE_STATUSES
 from ..http.request import Request
 from .checks import WalkChecks
 from .ends import Ends, ShortSteps, Ties, check_offset, next_request
@@ -48,8 +47,8 @@ class Walk:
         self._fetcher, self._build, self._checks, self._shared_keys = fetcher, build, checks, shared_keys
         self._endpoint = endpoint = fetcher.endpoint
         self._paginator = endpoint.paginate or OnePage()
-        self._ahead = Lookahead(self._fetch, pool, threads)
-        self._again = Lookahead(self._fetch, pool, threads)
+        self._ahead = Lookahead(self._paginator, self._fetch, pool, threads)
+        self._again = Lookahead(self._paginator, self._fetch, pool, threads)
         """The second readings of pages, for `Joins`."""
         self._joins = Joins(self._paginator, checks, self._second_reading, overlaps)
         self._ends = Ends(endpoint, checks, checks_unpaged=fetcher.reads_records)
@@ -121,18 +120,14 @@ class Walk:
 
     def _join(self, request: PageRequest, page: Page) -> None:
         """While the page before is read again, the next one is on its way, so that the walk takes no longer."""
-        paginator, size = self._paginator, page.response.body.size
+        paginator = self._paginator
         if self._previous and page.count and self._joins.reads_twice:
-
-            def guess(earlier: PageRequest) -> PageRequest | None:
-                return paginator.guess(earlier, page)
-
             # A second reading has to follow the first of the next page.
             if arrived := self._ahead.arrived:
-                self._again.send(self._previous[0], guess, 1 + arrived, size)
+                self._again.send(self._previous[0], page, 1 + arrived)
             is_allowed = paginator.max_pages is None or self.page_count + 1 < paginator.max_pages
             if is_allowed and not paginator.total and (following := next_request(paginator, request, page)):
-                self._ahead.send(following, guess, 1, size)
+                self._ahead.send(following, page, 1)
         self._joins.check(request, page, is_in_order=self._ahead.is_in_order)
 
     def _second_reading(self, request: PageRequest) -> Page | None:
@@ -233,7 +228,7 @@ class Walk:
         self._request = request
         try:
             result, _ = self._fetch(request)
-            if isinstance(result, NoPage) and result.reason == "not found" and not is_past_total:
+            if isinstance(result, NoPage) and result.is_gone and not is_past_total:
                 result, _ = self._fetch(request)
         except ResponseError as error:
             if error.transient or not is_past_total:
@@ -243,7 +238,9 @@ class Walk:
         if not isinstance(result, NoPage):
             page = self._as_paged(result)
             return page, next_request(self._paginator, request, page)
-        if result.reason in ("skip", "unchanged"):
+        # A rule that skips a deleted parent also matches the 404 behind the last page.
+        may_be_end = request == self._paginator.first() or (result.status == 404 and self._paginator.ends_on_404)
+        if result.reason == "unchanged" or (result.reason == "skip" and not (result.is_gone and may_be_end)):
             raise result.error
         return None, None
 
@@ -305,7 +302,7 @@ class Walk:
 
     def _has_lost_only_this_page(self, reply: NoPage) -> bool:
         """A child's rule that skips a 404 or 410 is for a deleted parent, whose first page is then gone too."""
-        if reply.reason != "skip" or reply.status not in GONE_STATUSES or self._endpoint.parent is None:
+        if reply.reason != "skip" or not reply.is_gone or self._endpoint.parent is None:
             return False
         return not self._fetcher.may_ask_again or self._probe(self._paginator.first()) is not None
 
@@ -378,7 +375,7 @@ class Walk:
             return 1.0
         paginator, left = self._paginator, self._pages_left(request, page)
         allowed = min(left or 0, paginator.max_pages - self.page_count) if paginator.max_pages else left or 0
-        self._ahead.send(following, lambda earlier: paginator.guess(earlier, page), allowed, page.response.body.size)
+        self._ahead.send(following, page, allowed)
         return None if left is None else self.page_count / (self.page_count + max(1, left))
 
     def _describe(self, request: PageRequest | None) -> str:

@@ -142,7 +142,7 @@ def test_last_page_that_was_fetched_ahead_of_an_insertion(serve, count):
 def test_rows_that_cannot_be_told_apart_must_not_move(serve, change):
     rows = [{"n": n} for n in range(50)]
     assert serve(listing(rows)).rows(records="$.data", paginate=TWICE["page"]) == rows
-    with refused("PaginationError", "moved", "`key`"):
+    with refused("PaginationError", "moved", "`key`", "read_twice=False"):
         serve(listing(rows, lambda request: request.number == 1 and change(rows))).ingest(
             records="$.data", paginate=TWICE["page"]
         )
@@ -159,13 +159,6 @@ def test_rows_that_cannot_be_told_apart_may_be_edited(serve, edited, settings):
 
     loaded = serve(listing(rows, edit)).rows(records="$.data", paginate=TWICE["page"], **settings)
     assert [row["n"] for row in loaded] == list(range(50))
-
-
-def test_link_that_serves_only_once(serve):
-    used = set()
-    api = serve(listing(records(0, 90), quirk=lambda at: Reply({}, 403) if at and at in used else used.add(at)))
-    assert load(api, TWICE["link"]) == list(range(90))
-    assert len(api.requests) == 5 + 2
 
 
 @pytest.mark.parametrize("seed", range(12))

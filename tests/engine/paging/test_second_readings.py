@@ -1,0 +1,78 @@
+"""APIs that do not give a page a second time as they did the first, though no row has moved."""
+
+import itertools
+
+import pytest
+
+from tests.engine.paging.test_joins import IN_TURN, SIZE, TWICE, deleting, listing, load
+from tests.support.api import Reply, records, refused
+
+
+def test_link_that_serves_only_once(serve):
+    used = set()
+    api = serve(listing(records(0, 90), quirk=lambda at: Reply({}, 403) if at and at in used else used.add(at)))
+    assert load(api, TWICE["link"]) == list(range(90))
+    assert len(api.requests) == 5 + 2
+
+
+@pytest.mark.parametrize(("status", "error"), [(401, "AuthError"), (500, "ResponseError")])
+def test_failure_of_a_second_reading_says_that_it_was_one(serve, status, error):
+    used = set()
+    api = serve(listing(records(0, 90), quirk=lambda at: Reply({}, status) if at and at in used else used.add(at)))
+    with refused(error, "read_twice", str(status)):
+        load(api, TWICE["link"])
+
+
+@pytest.mark.parametrize("count", [60, 200])
+@pytest.mark.parametrize(("field", "key"), [("id", "id"), ("id", []), ("n", [])])
+def test_api_that_moves_on_with_each_request_fails(serve, field, key, count):
+    def queue():
+        rows = ({field: n, "kind": "event"} for n in range(count))
+        return serve(lambda _: list(itertools.islice(rows, SIZE)))
+
+    with refused("PaginationError", "other rows", "read_twice=False"):
+        queue().ingest(paginate=TWICE["page"], key=key, connection=IN_TURN)
+    assert len(queue().rows(paginate=TWICE["page"] | {"read_twice": False}, key=key)) == count
+
+
+def test_scroll_whose_links_hold_a_page_number_loses_no_rows(serve):
+    scrolls = {}
+
+    def respond(request):
+        scroll = request.query.get("scroll", f"s{request.number}")
+        done = scrolls[scroll] = scrolls.get(scroll, 0) + 1
+        rows = [{name: n} for n in range(200)][(done - 1) * SIZE :][:SIZE]
+        return {"data": rows, "link": done < 10 and f"?page={done + 1}&scroll={scroll}"}
+
+    name = "id"
+    assert load(serve(respond), TWICE["link"], connection=IN_TURN) == list(range(200))
+    name, scrolls = "n", {}
+    with refused("PaginationError", "other rows", "read_twice=False"):
+        load(serve(respond), TWICE["link"], connection=IN_TURN)
+
+
+@pytest.mark.parametrize("field", ["id", "seen"])
+def test_rows_that_differ_in_each_reply_are_not_read_twice_for_long(serve, field):
+    def respond(request):
+        rows = [{field: f"{request.number}.{n}", "in": {"n": n, "at": request.number}} for n in range(200)]
+        return rows[SIZE * (int(request.query["page"]) - 1) :][:SIZE]
+
+    api = serve(respond)
+    assert len(api.rows(paginate=TWICE["page"], connection=IN_TURN)) == 200
+    assert len(api.requests) == 11 + 2
+
+
+CHILD = {"parent": records(0, 1), "path": "items/{parent.id}", "errors": [{"status": 404, "action": "skip"}]}
+
+
+@pytest.mark.parametrize(("name", "after"), [("page", 1), ("link", 2)])
+def test_parent_that_is_deleted_while_its_child_is_paged(serve, name, after):
+    serving = listing(records(0, 40))
+    api = serve(lambda request: Reply({}, 404) if request.number > after else serving(request))
+    assert load(api, TWICE[name], **CHILD) == list(range(after * SIZE))
+
+
+def test_child_whose_pages_end_in_a_404_is_read_again(serve):
+    rows = records(0, 70)
+    api = serve(deleting(rows, quirk=lambda at: Reply({}, 404) if at >= len(rows) else None))
+    assert load(api, TWICE["page"], **CHILD) == list(range(70))

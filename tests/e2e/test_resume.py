@@ -23,12 +23,12 @@ ENDPOINT = {
     "name": "t",
     "path": "items",
     "records": "$.data",
-    "paginate": {"type": "cursor", "next": "$.next", "param": "page"},
+    "paginate": {"type": "cursor", "next": "$.next", "param": "cursor"},
 }
 
 
 def page_of(request):
-    return int(request.query.get("page", 1))
+    return int(request.query.get("cursor", 1))
 
 
 def page(request):

@@ -87,7 +87,7 @@ class WalkChecks:
         self._idle_requests: set[bytes] = set()
         self._recent_ends: deque[Any] = deque(maxlen=_MOST_STALLED_PAGES)
         self._known_ends: tuple[Page | None, list[Any]] = None, []
-        self._known_identities: tuple[Page | None, list[bytes], bool] = None, [], False
+        self._known_identities: tuple[Page | None, list[bytes], list[Any] | None] = None, [], None
         self._last_record: Any = None
         self.counts = WalkCounts()
         self.digest = b""
@@ -156,13 +156,18 @@ class WalkChecks:
 
     def has_ids(self, page: Page) -> bool:
         """Whether `identities` stay the same when a row is edited."""
-        return self._identified(page)[1]
+        return self._identified(page)[1] is not None
 
-    def _identified(self, page: Page) -> tuple[list[bytes], bool]:
+    def ids(self, page: Page) -> list[Any]:
+        """Each row's id, or the value of its key. None for each, unless all rows have one."""
+        values = self._identified(page)[1] or [None] * page.count
+        return [value[0] if type(value) is list and len(value) == 1 else value for value in values]
+
+    def _identified(self, page: Page) -> tuple[list[bytes], list[Any] | None]:
         if self._known_identities[0] is page:
             return self._known_identities[1:]
         found: list[bytes] = []
-        are_ids = True
+        ids: list[Any] | None = []
         last = page.content.last
         id_field = next((name for name in ID_FIELDS if name in last), None) if isinstance(last, dict) else None
         for batch in page.content.batches():
@@ -171,11 +176,14 @@ class WalkChecks:
             elif id_field and self.counts.is_by_position:
                 values = _ids(batch.records, id_field)
             else:
-                values, are_ids = as_held(batch.records), False
-            are_ids = are_ids and not any(map(isinstance, values, itertools.repeat(dict)))
+                values, ids = as_held(batch.records), None
+            if ids is None or any(map(isinstance, values, itertools.repeat(dict))):
+                ids = None
+            else:
+                ids += values
             found += digests(values, encode)
-        self._known_identities = page, found, are_ids
-        return found, are_ids
+        self._known_identities = page, found, ids
+        return found, ids
 
     def count_new(self, identities: Sequence[bytes]) -> set[bytes]:
         """Count the rows that no earlier page had, and return their identities."""

@@ -1,31 +1,31 @@
-"""Joins each page to the one before it, to notice a deleted row where no total shows one.
+"""Joins each page of a walk by position to the one before it, to notice a row that has slipped between them.
 
-A deletion moves the later rows forward, so one of them crosses on to a page that has been read. An Offset shows that
-cheaply: it asks from the last row of the page before, which has to come first. In any other walk by position, the page
-before is asked for again, and has to hold the same rows. If they have moved, rereading.py finds the missed ones.
+A deletion moves the later rows forward, so one of them crosses on to a page that has been read. A total does not show
+that if another row is added meanwhile. Pages are joined in the cheapest of three ways that works:
+
+- The total stands still and the ids run on, which takes no request.
+- An Offset asks from the last row of the page before, which has to come first.
+- The page before is asked for again, and has to hold the same rows.
+
+If rows have moved, rereading.py finds the missed ones.
 """
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import islice
-from typing import Any
 
-from ..common.errors import AuthError, PaginationError, Postponed, ResponseError, Throttled
+from ..common.errors import Postponed, ResponseError, Throttled
 from ..config.paginators import Offset, PageNumber, PageRequest, Paginator
 from .checks import WalkChecks
 from .ends import says_done
+from .id_order import IdOrder
 from .page import Page
+from .second_readings import FirstReading, Read, SecondReadings
 
 log = logging.getLogger(__name__)
 
 # From this size on, one row of overlap adds about 5% to the requests at most.
 _FEWEST_ROWS_TO_OVERLAP = 20
-_COMPARED_ROWS = 1000
-
-_Read = Callable[[PageRequest], Page | None]
 
 
 @dataclass
@@ -51,19 +51,6 @@ class Overlap:
         return [False] * len(self.known) + [True] * (self.page.count - len(self.known))
 
 
-@dataclass(frozen=True)
-class _Before:
-    """The page before, as it was asked for and as it came."""
-
-    request: PageRequest
-    identities: list[bytes]
-    has_ids: bool
-
-    @property
-    def count(self) -> int:
-        return len(self.identities)
-
-
 class _Sign(Enum):
     """What is known about a page that does not overlap the one before, before it comes."""
 
@@ -82,19 +69,31 @@ class _Sign(Enum):
 class Joins:
     """One walk's joins. Without `overlaps`, as for a sample, only `read_twice=True` joins its pages."""
 
-    def __init__(self, paginator: Paginator, checks: WalkChecks, read_again: _Read, overlaps: Overlaps | None) -> None:
-        self._paginator, self._checks, self._read_again = paginator, checks, read_again
+    def __init__(self, paginator: Paginator, checks: WalkChecks, read_again: Read, overlaps: Overlaps | None) -> None:
+        self._paginator, self._checks = paginator, checks
+        self._second_readings = SecondReadings(checks, read_again, are_demanded=bool(paginator.read_twice))
         self._offset = paginator if isinstance(paginator, Offset) and not paginator.step else None
         self._overlaps = overlaps or Overlaps(do_work=False, are_pages_given_again=False)
-        self._before: _Before | None = None
+        self._before: FirstReading | None = None
         self._sign = _Sign.NONE
-        self._are_ids_stable = False
+        self._id_order = IdOrder()
+        self._has_run_on = True
+        """Whether the page before was the first, or was joined to its own predecessor by their ids."""
 
-    @property
-    def reads_twice(self) -> bool:
-        """Whether each page is read again, as pages do not overlap. That ends once rows are known to have moved."""
-        is_open = self._before is not None and not self._checks.counts.has_shrunk
-        return is_open and self._may_read_twice and not self._may_overlap
+    def reads_twice(self, page: Page, *, is_in_order: bool) -> bool:
+        """Whether the page before is to be read again, now that this one has come."""
+        return self._is_reading_twice and not self._is_joined_by_ids(page, is_in_order)
+
+    def keeps_reading_twice(self, page: Page) -> bool:
+        """Whether that is likely of the next pages too, as ids have joined neither this page nor the one before."""
+        return not (self._has_run_on or self._runs_on(page))
+
+    def as_sent(self, request: PageRequest) -> PageRequest | None:
+        """What is likely to be sent for the next page. None before the first overlap, which the API may refuse."""
+        if not (self._offset and self._may_overlap):
+            return request
+        place = self._offset.param
+        return request.put(place, request.get(place) - 1) if self._checks.counts.overlapped else None
 
     def begin(self, request: PageRequest, first_page: Page, *, may_overlap: bool) -> None:
         """Decide how the walk's pages are joined, before the checks count the first in."""
@@ -106,9 +105,12 @@ class Joins:
 
     def note(self, request: PageRequest, page: Page) -> None:
         """Call with each page that is counted in."""
+        self._has_run_on = self._before is None or self._runs_on(page)
         self._before = None
         if page.count and (self._may_read_twice or self._may_overlap):
-            self._before = _Before(request, self._checks.identities(page), self._checks.has_ids(page))
+            if self._is_total_steady:
+                self._id_order.add(self._checks.ids(page))
+            self._before = FirstReading(request, self._checks.identities(page), self._checks.has_ids(page))
             self._overlaps.longest_page = max(self._overlaps.longest_page, page.count)
 
     def note_overlap(self, overlap: Overlap) -> None:
@@ -120,7 +122,7 @@ class Joins:
         """A page was skipped, so the next has none to be joined to."""
         self._before = None
 
-    def overlapping(self, request: PageRequest, read: _Read) -> Overlap | None:
+    def overlapping(self, request: PageRequest, read: Read) -> Overlap | None:
         """A page with the rows from the request's offset on. If None, send the request itself, and then `check`."""
         before, offset, overlaps, counts = self._before, self._offset, self._overlaps, self._checks.counts
         self._sign = _Sign.NONE
@@ -145,7 +147,7 @@ class Joins:
                 if known_rows == 1:
                     self._sign = self._sign_of_misfit(overlap, before)
                 continue
-            overlaps.do_work = self._are_ids_stable = True
+            overlaps.do_work = self._second_readings.are_ids_stable = True
             is_last = says_done(offset, page)
             if is_last and page.count >= counts.overlapping_page_size and known_rows != into_whole_page:
                 continue  # an API may work its flag out from a page number, which is only right for a whole page
@@ -164,7 +166,7 @@ class Joins:
         before, sign, counts = self._before, self._sign, self._checks.counts
         if before is None or counts.has_shrunk or request == before.request:
             return
-        if sign is _Sign.NONE and not self._may_read_twice:
+        if sign is _Sign.NONE and (not self._may_read_twice or (page and self._is_joined_by_ids(page, is_in_order))):
             return
         seems_to_end = sign is _Sign.END or (sign is _Sign.NONE and is_in_order and self._was_last(before))
         if seems_to_end and not (page and page.count):
@@ -181,12 +183,36 @@ class Joins:
 
     def check_last(self) -> None:
         """For a last page that was fetched ahead, and so may be older than the page before it."""
-        if self._before and self.reads_twice:
+        if self._before and self._is_reading_twice and not self._has_run_on:
             self._checks.counts.has_shrunk = self._has_changed(self._before)
 
-    def _was_last(self, page: _Before) -> bool:
-        """A short page was most likely the last when it came, and then no row can cross on to it."""
-        return page.count < self._overlaps.longest_page and self._overlaps.is_only_last_page_short
+    def _was_last(self, page: FirstReading) -> bool:
+        """A page that was short or made up the total was most likely the last, and then no row can cross on to it."""
+        is_short = page.count < self._overlaps.longest_page and self._overlaps.is_only_last_page_short
+        return is_short or self._checks.counts.received == self._checks.counts.latest_total
+
+    def _is_joined_by_ids(self, page: Page, is_in_order: bool) -> bool:
+        """A page that was fetched ahead needs a second reading unless ids join it at both of its ends."""
+        return (is_in_order or self._has_run_on) and self._runs_on(page)
+
+    def _runs_on(self, page: Page) -> bool:
+        """Ids alone are no proof, as a list may only seem to be sorted by them. So the total has to agree."""
+        counts = self._checks.counts
+        if not self._is_total_steady or page.read_count(counts.total_place) != counts.latest_total:
+            return False
+        return self._id_order.runs_on(self._checks.ids(page))
+
+    @property
+    def _is_total_steady(self) -> bool:
+        counts = self._checks.counts
+        is_shown = counts.total_place is not None and not self._paginator.read_twice
+        return is_shown and counts.largest_total == counts.smallest_total
+
+    @property
+    def _is_reading_twice(self) -> bool:
+        """Second readings are for pages that do not overlap, and end once rows are known to have moved."""
+        is_open = self._before is not None and not self._checks.counts.has_shrunk
+        return is_open and self._may_read_twice and not self._may_overlap
 
     @property
     def _may_read_twice(self) -> bool:
@@ -195,22 +221,23 @@ class Joins:
             return False
         if self._paginator.read_twice is not None:
             return self._paginator.read_twice
-        # With one row to a page, a number in a link or cursor counts rows just as an id would.
-        is_position = isinstance(self._paginator, Offset | PageNumber) or counts.received > counts.pages
-        return counts.is_by_position and is_position and not counts.total_place and self._overlaps.are_pages_given_again
+        # Unless rows were asked for by count, the number of a page with one row may just as well be that row's id.
+        is_position = counts.received > counts.pages or bool(self._offset or getattr(self._paginator, "size", None))
+        return counts.is_by_position and is_position and self._overlaps.are_pages_given_again
 
     @property
     def _may_overlap(self) -> bool:
         counts = self._checks.counts
-        if not counts.overlapping_page_size or counts.total_place or self._overlaps.do_work is False:
+        if not counts.overlapping_page_size or self._overlaps.do_work is False:
             return False
-        return bool(counts.overlapped) or counts.identified == counts.received
+        may_run_on = self._is_total_steady and self._id_order.has_no_holes
+        return bool(counts.overlapped) or (counts.identified == counts.received and not may_run_on)
 
     @property
     def _has_worked(self) -> bool:
         return bool(self._overlaps.do_work or self._checks.counts.overlapped)
 
-    def _follows_on(self, overlap: Overlap, before: _Before) -> bool:
+    def _follows_on(self, overlap: Overlap, before: FirstReading) -> bool:
         """Whether no row lies between the page before and the new rows of this one."""
         last = before.identities[-1]
         # An API that rounds the offset down sends the page before again, whose first row may have the same key.
@@ -224,49 +251,18 @@ class Joins:
             return False
         return last in self._checks.identities(overlap.page)[len(overlap.known) :]
 
-    def _sign_of_misfit(self, overlap: Overlap, before: _Before) -> _Sign:
+    def _sign_of_misfit(self, overlap: Overlap, before: FirstReading) -> _Sign:
         if not set(self._checks.identities(overlap.page)).isdisjoint(before.identities):
             return _Sign.MISPLACED
         return _Sign.MOVED if self._has_worked else _Sign.UNCLEAR
 
-    def _has_changed(self, before: _Before) -> bool:
-        try:
-            return self._differs(before, self._read_again(before.request))
-        except (ResponseError, AuthError) as error:
-            if error.transient or self._paginator.read_twice or isinstance(error, AuthError):
-                raise error.at("asking again for the page before, for `read_twice`") from None
-            self._stop_reading_twice("The API refuses to give a page again")
-            return False
+    def _has_changed(self, before: FirstReading) -> bool:
+        has_changed = self._second_readings.has_changed(before, is_in_doubt=self._sign is not _Sign.NONE)
+        if self._second_readings.are_useless:
+            self._overlaps.are_pages_given_again = False
+        return has_changed
 
-    def _differs(self, before: _Before, page: Page | None) -> bool:
-        now = self._checks.identities(page) if page else []
-        trusts_identities = bool(before.has_ids or self._paginator.read_twice or self._sign is not _Sign.NONE)
-        may_be_made_anew = not (self._paginator.read_twice or (trusts_identities and self._are_ids_stable))
-        if page and now and may_be_made_anew and set(now).isdisjoint(before.identities):
-            return self._comes_again(before.request, page) and trusts_identities
-        if not trusts_identities:
-            return _has_shifted(before.identities, now[: before.count])
-        self._are_ids_stable = True
-        return set(now[: before.count]) != set(before.identities)  # their order within the page does not matter
-
-    def _comes_again(self, request: PageRequest, second: Page) -> bool:
-        """For a second reading that shares no row with the first: whether a third shares any with it."""
-        known, third = set(self._checks.identities(second)), self._read_again(request)
-        if third and not known.isdisjoint(self._checks.identities(third)):
-            return True
-        if not (third and third.count and _look_alike(second, third)):
-            raise PaginationError(
-                "the API sends other rows each time that the page before is asked for. If it moves on with every "
-                "request, as a queue or a scroll does, set read_twice=False. If its order is random, have it sort"
-            )
-        self._stop_reading_twice("The rows' ids or values are made for each reply")
-        return False
-
-    def _stop_reading_twice(self, reason: str) -> None:
-        log.info("%s, so a row that moves between pages does not show", reason)
-        self._overlaps.are_pages_given_again = False
-
-    def _unless_refused(self, read: _Read, request: PageRequest) -> Page | None:
+    def _unless_refused(self, read: Read, request: PageRequest) -> Page | None:
         try:
             return read(request)
         except ResponseError as error:
@@ -275,30 +271,3 @@ class Joins:
             if is_outage or error.status == 429 or isinstance(error, Throttled | Postponed):
                 raise
             return None
-
-
-def _has_shifted(before: list[bytes], now: list[bytes]) -> bool:
-    """For rows without ids, which also differ when one is edited: whether some have left, and others have moved."""
-    present = set(now)
-    has_moved = any(old != new and old in present for old, new in zip(before, now, strict=False))
-    return has_moved and present != set(before)
-
-
-def _look_alike(one: Page, other: Page) -> bool:
-    """Whether both may hold the same rows: of the fields that differ from row to row, one has the same values."""
-    ours, theirs = _values_by_field(one), _values_by_field(other)
-    telling = [field for field, values in ours.items() if len(values) > 1]
-    return not telling or any(ours[field] == theirs.get(field) for field in telling)
-
-
-def _values_by_field(page: Page) -> dict[tuple[str | int, ...], Counter[str]]:
-    found: dict[tuple[str | int, ...], Counter[str]] = defaultdict(Counter)
-    waiting: list[tuple[tuple[str | int, ...], Any]] = [((), row) for row in islice(page.records(), _COMPARED_ROWS)]
-    while waiting:
-        field, value = waiting.pop()
-        if isinstance(value, dict | list):
-            members = value.items() if isinstance(value, dict) else enumerate(value)
-            waiting += [((*field, name), member) for name, member in members]
-        else:
-            found[field][str(value)] += 1
-    return found

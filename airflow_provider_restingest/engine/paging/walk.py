@@ -30,7 +30,7 @@ _MOST_SKIPS_IN_A_ROW = 3
 class Walk:
     """The pages of one request. With a `pool`, pages that can be guessed are fetched `threads` at a time.
 
-    With `overlaps`, which the walks of an endpoint share, pages are joined to each other where no total is shown.
+    With `overlaps`, which the walks of an endpoint share, pages are joined to each other.
     """
 
     def __init__(
@@ -120,15 +120,16 @@ class Walk:
 
     def _join(self, request: PageRequest, page: Page) -> None:
         """While the page before is read again, the next one is on its way, so that the walk takes no longer."""
-        paginator = self._paginator
-        if self._previous and page.count and self._joins.reads_twice:
+        paginator, is_in_order = self._paginator, self._ahead.is_in_order
+        if self._previous and page.count and self._joins.reads_twice(page, is_in_order=is_in_order):
             # A second reading has to follow the first of the next page.
-            if arrived := self._ahead.arrived:
+            if self._joins.keeps_reading_twice(page) and (arrived := self._ahead.arrived):
                 self._again.send(self._previous[0], page, 1 + arrived)
             is_allowed = paginator.max_pages is None or self.page_count + 1 < paginator.max_pages
-            if is_allowed and not paginator.total and (following := next_request(paginator, request, page)):
+            is_due = (rows_left := self._checks.rows_left) is None or rows_left > page.count
+            if is_allowed and is_due and (following := next_request(paginator, request, page)):
                 self._ahead.send(following, page, 1)
-        self._joins.check(request, page, is_in_order=self._ahead.is_in_order)
+        self._joins.check(request, page, is_in_order=is_in_order)
 
     def _second_reading(self, request: PageRequest) -> Page | None:
         result, _ = self._again.take(request)
@@ -351,7 +352,7 @@ class Walk:
         return self._fetcher.fetch(self._build(request), attempts), attempts
 
     def _read(self, request: PageRequest) -> Page | None:
-        result, _ = self._fetch(request)
+        result, _ = self._ahead.take(request)
         return None if isinstance(result, NoPage) else self._as_paged(result)
 
     def _probe(self, request: PageRequest) -> Page | None:
@@ -375,7 +376,8 @@ class Walk:
             return 1.0
         paginator, left = self._paginator, self._pages_left(request, page)
         allowed = min(left or 0, paginator.max_pages - self.page_count) if paginator.max_pages else left or 0
-        self._ahead.send(following, page, allowed)
+        if sent := self._joins.as_sent(following):
+            self._ahead.send(sent, page, allowed)
         return None if left is None else self.page_count / (self.page_count + max(1, left))
 
     def _describe(self, request: PageRequest | None) -> str:

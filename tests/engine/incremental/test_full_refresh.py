@@ -98,8 +98,8 @@ def test_a_refresh_takes_up_no_checkpoint_of_an_ordinary_try(serve, db):
         offset = int(request.query["offset"])
         return Reply({}, 400) if request.number == 13 else records(0, 15)[offset : offset + 1]
 
-    api = serve(respond)
-    settings = {"to": db.to("merge"), "key": "id", "run_id": "same", "paginate": {"type": "offset", "size": 1}}
+    api, paginate = serve(respond), {"type": "offset", "size": 1, "read_twice": False}
+    settings = {"to": db.to("merge"), "key": "id", "run_id": "same", "paginate": paginate}
     with refused("ResponseError"):
         api.ingest(**settings)
     api.ingest(full_refresh=True, **settings)

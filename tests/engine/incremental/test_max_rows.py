@@ -14,7 +14,7 @@ CAP = 6
 ROWS = [{"id": n, "at": (day(1) + timedelta(hours=7 * n)).isoformat()} for n in range(27)]
 ALL = list(range(27))
 CAPPED = {"window": {"type": "interval", "max_rows": CAP}, "interval": (day(1), day(10)), **WINDOWED}
-OFFSET = {"records": "$.rows", "paginate": {"type": "offset", "size": 2}}
+OFFSET = {"records": "$.rows", "paginate": {"type": "offset", "size": 2, "read_twice": False}}
 in_memory = only("memory")
 
 

@@ -44,7 +44,7 @@ def test_tombstone_counts_whatever_its_time(target):
 def test_walk_stops_behind_the_ties_at_the_mark(target):
     target.load(paged(dated(5, 4, 3, 2, 1)), paginate=OFFSET, **NEWEST_FIRST)
     rows = [*dated(6, 5), {"id": 50, "at": at(5)}, *dated(4, 3, 2, 1)]
-    assert target.load(paged(rows), paginate=OFFSET, **NEWEST_FIRST).requests == 2
+    assert target.load(paged(rows), paginate=OFFSET, **NEWEST_FIRST).pages == 2
     assert target.ids() == [1, 2, 3, 4, 5, 6, 50]
 
 

@@ -1,4 +1,4 @@
-"""No reply shows a total, so only joining each page to the one before shows that a row was deleted."""
+"""Where no reply shows a total, only joining each page to the one before shows that a row was deleted."""
 
 import json
 import math
@@ -76,7 +76,7 @@ def test_read_twice_where_the_last_page_vanishes(serve):
 
 
 @pytest.mark.parametrize("size", [1, 2, 7])
-@pytest.mark.parametrize("paginate", [{"type": "page", "start": 0}, {"type": "offset"}], ids=["page", "offset"])
+@pytest.mark.parametrize("paginate", [{"type": "page", "start": 0, "size_param": "n"}, OFFSET], ids=["page", "offset"])
 def test_small_pages(serve, paginate, size):
     rows = records(0, 15)
 
@@ -86,26 +86,13 @@ def test_small_pages(serve, paginate, size):
             rows.pop(0)
         return page
 
-    assert serve(respond).ids(paginate=paginate) == list(range(15))
+    assert serve(respond).ids(paginate=paginate | {"size": size}) == list(range(15))
 
 
 def test_read_twice_can_be_turned_off(serve):
     api = serve(listing(records(0, 70)))
     assert load(api, TWICE["link"] | {"read_twice": False}) == list(range(70))
     assert len(api.requests) == 4
-
-
-def test_total_spares_the_second_reading_unless_it_is_asked_for(serve):
-    rows = records(0, 70)
-
-    def replace_a_row(request):
-        if request.number == 1:
-            rows[:] = [*rows[1:], {"id": 70}]
-
-    api = serve(listing(records(0, 70), total=lambda _: 70))
-    assert (len(load(api, TWICE["link"])), len(api.requests)) == (70, 4)
-    api = serve(listing(rows, replace_a_row, total=lambda _: 70))
-    assert load(api, TWICE["link"] | {"read_twice": True}, key="id") == list(range(71))
 
 
 def test_next_page_is_under_way_during_a_second_reading(serve):

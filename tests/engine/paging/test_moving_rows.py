@@ -101,16 +101,16 @@ def test_list_that_stands_still_is_read_once(serve, name):
     assert len({request.target for request in api.requests}) == len(api.requests) <= 5
 
 
-def test_rows_that_are_added_at_the_end_cause_no_second_reading(serve):
+def test_rows_that_are_added_at_the_end_do_not_have_the_list_read_again(serve):
     api = serve(LiveList(records(0, 14), lambda rows, r: rows.append({"id": 100 + r.number}) if r.number < 3 else None))
     assert load(api, key="id") == [*range(14), 101, 102]
-    assert len(api.requests) == 5
+    assert len(api.requests) == 5 + 3  # the rising total could hide a deletion, so pages are joined
 
 
-def test_row_that_is_added_in_front_costs_one_more_request(serve):
+def test_row_that_is_added_in_front_has_only_the_first_page_read_again(serve):
     api = serve(LiveList(records(1, 41), once(lambda rows: rows.insert(0, {"id": 0}))))
     assert load(api, "link_header", key="id") == list(range(41))
-    assert len(api.requests) == 12
+    assert len(api.requests) == 11 + 9 + 1  # the pages, their joins, and the first page
 
 
 def test_moved_row_shows_without_a_total(serve):
@@ -200,5 +200,7 @@ def test_list_that_is_shuffled_for_every_request_fails(serve):
     def change(rows, _):
         rows[:] = [{"id": chance.getrandbits(60)} for _ in range(chance.randint(20, 40))]
 
-    with refused("PaginationError", "changes too fast"):
+    with refused("PaginationError", "other rows each time"):
         load(serve(LiveList(records(0, 41), change)), key="id")
+    with refused("PaginationError", "changes too fast"):
+        load(serve(LiveList(records(0, 41), change)), OFFSET | {"read_twice": False}, key="id")

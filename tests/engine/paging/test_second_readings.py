@@ -35,6 +35,12 @@ def test_api_that_moves_on_with_each_request_fails(serve, field, key, count):
     assert len(queue().rows(paginate=TWICE["page"] | {"read_twice": False}, key=key)) == count
 
 
+def test_queue_of_one_row_to_a_page_fails(serve):
+    api = serve(lambda request: records(0, 9)[request.number - 1 :][:1])
+    with refused("PaginationError", "other rows", "read_twice=False"):
+        api.ingest(paginate={"type": "offset"}, connection=IN_TURN)
+
+
 def test_scroll_whose_links_hold_a_page_number_loses_no_rows(serve):
     scrolls = {}
 

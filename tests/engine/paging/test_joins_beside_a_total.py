@@ -1,0 +1,140 @@
+"""A total does not show a deletion if another row is added meanwhile, so pages are joined all the same."""
+
+import random
+import threading
+from collections import Counter
+
+import pytest
+
+from tests.engine.paging.test_joins import IN_TURN, OFFSET, QUIRKS, SIZE, TWICE, listing, load, offsets
+from tests.support.api import refused
+
+TOTAL = {"total": "$.total"}
+SHOWN = {"offset": OFFSET, "page": TWICE["page"], "link": TWICE["link"]}
+NAMED = {f"{name}_named": paginate | TOTAL for name, paginate in (SHOWN | {"step": TWICE["step"]}).items()}
+PAGINATORS = SHOWN | NAMED
+IDS = {
+    "rising": lambda n: n,
+    "falling": lambda n: 5000 - n,
+    "sparse": lambda n: 3 * n,
+    "shuffled": lambda n: n * 37 % 1009,
+    "text": lambda n: f"r{n}",
+}
+
+
+def rows_with(ids, count):
+    return [{"id": IDS[ids](n)} for n in range(count)]
+
+
+def counted(rows, change=lambda request: None, **how):
+    """Replies are cut one at a time, so that each total is that of its own page's list."""
+    serving, lock = listing(rows, change, total=lambda _: len(rows), **how), threading.Lock()
+
+    def respond(request):
+        with lock:
+            return serving(request)
+
+    return respond
+
+
+def ids_of(rows):
+    return sorted(row["id"] for row in rows)
+
+
+@pytest.mark.parametrize("added", [1, 2], ids=["total_stays", "total_rises"])
+@pytest.mark.parametrize("ids", IDS)
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_deletion_that_an_insertion_cancels_out(serve, name, ids, added):
+    rows = rows_with(ids, 70)
+    throughout = ids_of(rows[1:])
+
+    def replace_a_row(request):
+        if request.number == 1:
+            rows[:] = rows_with(ids, 70 + added)[1:]
+
+    assert set(load(serve(counted(rows, replace_a_row)), PAGINATORS[name], key="id")) >= set(throughout)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("ids", ["rising", "sparse", "text"])
+@pytest.mark.parametrize("name", NAMED)
+def test_rows_are_replaced_at_random(serve, name, ids, seed):
+    chance = random.Random(seed)
+    rows, new_ids = rows_with(ids, chance.randint(21, 200)), map(IDS[ids], range(1000, 10**6))
+    throughout = set(ids_of(rows))
+
+    def change(_):
+        if chance.random() < 0.3:
+            throughout.discard(rows.pop(chance.randrange(len(rows)))["id"])
+            rows.insert(chance.choice([0, len(rows), chance.randrange(len(rows))]), {"id": next(new_ids)})
+
+    loaded = Counter(load(serve(counted(rows, change)), NAMED[name], key="id"))
+    assert throughout <= loaded.keys()
+    assert max(loaded.values()) == 1
+
+
+@pytest.mark.parametrize("key", ["id", []])
+@pytest.mark.parametrize("ids", ["rising", "falling"])
+@pytest.mark.parametrize("name", NAMED)
+def test_ids_that_run_on_take_no_request(serve, name, ids, key):
+    rows = rows_with(ids, 130)
+    api = serve(counted(rows))
+    assert (load(api, NAMED[name], key=key), len(api.requests)) == (ids_of(rows), 7)
+
+
+def test_only_a_hole_between_two_pages_takes_a_second_reading(serve):
+    rows = [{"id": n} for n in range(102) if n not in (7, 41)]
+    api = serve(counted(rows))
+    assert load(api, NAMED["page_named"], connection=IN_TURN) == ids_of(rows)
+    assert [int(request.query["page"]) for request in api.requests] == [1, 2, 3, 2, 4, 5]
+
+
+def test_ids_do_not_join_a_list_that_has_shown_another_order(serve):
+    rows = [{"id": n} for n in [1, 0, *range(2, 20), 99, *range(20, 50)]]
+
+    def replace_a_row(request):
+        if request.number == 1:
+            rows[:] = [*rows[1:], {"id": 50}]
+
+    assert 99 in load(serve(counted(rows, replace_a_row)), NAMED["page_named"], key="id")
+
+
+@pytest.mark.parametrize(("read_twice", "requests"), [(True, 7), (False, 4)])
+@pytest.mark.parametrize("ids", ["rising", "text"])
+def test_read_twice_decides(serve, ids, read_twice, requests):
+    api = serve(counted(rows_with(ids, 70)))
+    load(api, NAMED["page_named"] | {"read_twice": read_twice}, connection=IN_TURN)
+    assert len(api.requests) == requests
+
+
+def test_pages_that_overlap_are_fetched_in_parallel(serve):
+    rows, together = rows_with("text", 110), threading.Barrier(4, timeout=20)
+    serving = counted(rows)
+
+    def respond(request):
+        if request.number > 2:
+            together.wait()
+        return serving(request)
+
+    api = serve(respond)
+    assert load(api, NAMED["offset_named"], connection={"concurrency": 4, "retries": 0}) == ids_of(rows)
+    assert sorted(offsets(api)) == [0, 19, 38, 57, 76, 95]
+
+
+@pytest.mark.parametrize("name", QUIRKS)
+def test_api_that_takes_only_whole_pages_gets_one_overlap(serve, name):
+    rows = rows_with("text", 130)
+    api = serve(counted(rows, quirk=QUIRKS[name]))
+    assert load(api, NAMED["offset_named"]) == ids_of(rows)
+    assert {at for at in offsets(api) if at % SIZE} == {19}
+
+
+def test_rows_without_ids_must_not_be_replaced(serve):
+    rows = [{"n": n} for n in range(50)]
+
+    def replace_a_row(request):
+        if request.number == 1:
+            rows[:] = [*rows[1:], {"n": 50}]
+
+    with refused("PaginationError", "moved", "`key`"):
+        serve(counted(rows, replace_a_row)).ingest(records="$.data", paginate=NAMED["page_named"])

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ..common.errors import Postponed, ResponseError, Throttled
-from ..config.paginators import Offset, PageNumber, PageRequest, Paginator
+from ..config.paginators import Offset, PageRequest, Paginator
 from .checks import WalkChecks
 from .ends import says_done
 from .id_order import IdOrder

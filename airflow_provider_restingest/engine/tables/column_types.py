@@ -111,7 +111,8 @@ def cast_exactly(array: pa.Array, target: pa.DataType) -> pa.Array:
 
 def widen_stored(array: pa.Array, target: pa.DataType) -> pa.Array:
     """As `cast_exactly`, but text gets none of the zeros with which a stored decimal column pads its values."""
-    widened = cast_exactly(array, target)
+    if (widened := cast_exactly(array, target)) is array:
+        return array
     if pa.types.is_decimal(array.type) and array.type.scale > 0 and pa.types.is_string(target):
         return pc.utf8_rtrim(pc.utf8_rtrim(widened, "0"), ".")
     return widened

@@ -1,7 +1,8 @@
 """Flattens records into columns. It works a whole column at a time, so that the loops over rows run in C."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -122,13 +123,18 @@ class Flattener:
     def _first_seen_order(self, records: Sequence[dict[str, Any]], chunks: Mapping[KeyPath, Chunk]) -> list[KeyPath]:
         """Row by row, so that the order does not depend on how the rows were cut into pages."""
         new = chunks.keys() - self._known.keys()
+        missing = Counter(path[0] for path in new)  # by the first key of their paths
         order: dict[KeyPath, None] = {}
+        settled: set[str] = set()
         # The first record mostly has them all, which spares making the others of columns.
         for record in chain(records[:1], records):
-            for key, value in record.items():
+            for key in filterfalse(settled.__contains__, record):
                 top = self._paths.get(key, (key,))
-                if type(value) is dict or top not in order:
-                    order.update((path, None) for path in _paths(top, value) if path in new)
+                found = [path for path in _paths(top, record[key]) if path in new and path not in order]
+                order.update(dict.fromkeys(found))
+                missing[top[0]] -= len(found)
+                if not missing[top[0]]:
+                    settled.add(key)
             if len(order) == len(new):
                 break
         return [*order, *(path for path in chunks if path not in order)]

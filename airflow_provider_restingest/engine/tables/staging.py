@@ -87,10 +87,10 @@ class StagedTable:
                 length = min(most_rows, rows - start)
                 columns = []
                 for column, kind in schema.items():
-                    if column in arrays:
-                        columns.append(cast_exactly(arrays[column].slice(start, length), kind))
-                    else:
+                    if (array := arrays.get(column)) is None:
                         columns.append(pa.nulls(length, kind))
+                    else:
+                        columns.append(cast_exactly(array if length == rows else array.slice(start, length), kind))
                 yield pa.RecordBatch.from_arrays(columns, schema=target)
 
     def chunks(self) -> Iterator[tuple[dict[ColumnId, Chunk], int]]:

@@ -67,6 +67,12 @@ def arrays_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     return dict(zip(batch.schema.names, batch.columns, strict=True))
 
 
+def bytes_of(batch: pa.RecordBatch) -> int:
+    """About its `nbytes`, which takes ten times as long."""
+    size: int = pa.ipc.get_record_batch_size(batch)
+    return size
+
+
 def copied(batch: pa.RecordBatch, columns: Iterable[str]) -> pa.RecordBatch:
     """These columns, to be kept for a while. As they are, they would keep the memory of all the others too."""
     return pa.concat_batches([batch.select(list(columns))])

@@ -1,7 +1,7 @@
 """What is stored about a table's folder: see docs/stored-formats.md. A change of meaning needs a new version."""
 
-import functools
 import uuid
+from collections import deque
 from contextlib import suppress
 from datetime import datetime
 
@@ -150,12 +150,19 @@ class Versioned(msgspec.Struct):
     version: int
 
 
-@functools.lru_cache(maxsize=8)  # a run reads each table's several times
+_recent: deque[tuple[bytes, Manifest]] = deque(maxlen=8)
+"""A run reads each table's manifest several times. To compare two is much faster than to hash one."""
+
+
 def _decoded(content: bytes) -> Manifest | None:
     """None unless it is whole, and of this version. Callers share it, so they change only copies."""
+    for known, manifest in _recent.copy():
+        if known == content:
+            return manifest
     with suppress(msgspec.DecodeError):
         manifest = msgspec.json.decode(content, type=Manifest)
         if manifest.version == FORMAT_VERSION:
+            _recent.appendleft((content, manifest))
             return manifest
     return None
 

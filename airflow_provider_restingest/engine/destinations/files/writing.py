@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...common.garbage import release_memory
 from ...load.rowset import ArrowTypes, Batches
 from ...load.store import HIDDEN_TYPES, TAG
-from .batches import Cursor
+from .batches import Cursor, bytes_of
 from .draft import NEW, Draft
 from .folder import TableFolder
 from .hidden import new_hidden
@@ -49,7 +49,7 @@ class PartWriter:
             return [part]
         cursor, counts = Cursor(draft.rows.read(types)), [count]
         if splits:
-            sample = self._schema.named(cursor.peek())
+            sample = cursor.peek().select(list(self._schema.types))
             counts = file_rows(count, sample.nbytes / sample.num_rows * count, self._schema.style.format)
 
         parts: list[Part] = []
@@ -90,7 +90,7 @@ class PartWriter:
                     side.add(batch)
                     if writes_data:
                         data = self._schema.named(batch)
-                        sizes.append(data.nbytes)
+                        sizes.append(bytes_of(data))
                         yield data
 
             if writes_data:

@@ -130,8 +130,9 @@ def read(
         raise pa.ArrowInvalid(f"it has {rows:,} rows, not {expected_rows:,}")
     if not rows:
         yield pa.RecordBatch.from_pylist([], source.schema_arrow)
-    names = [name for name in source.schema_arrow.names if columns is None or name in columns]
+    in_file = source.schema_arrow.names
+    names = [name for name in in_file if columns is None or name in columns]
     batch_size = max(1, _READ_CELLS // max(4, len(names)))
-    chosen = None if columns is None else names
+    chosen = None if names == in_file else names
     for group in range(source.num_row_groups):
         yield from source.iter_batches(batch_size, row_groups=[group], columns=chosen, use_threads=False)

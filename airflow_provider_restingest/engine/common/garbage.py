@@ -14,7 +14,7 @@ Batch = TypeVar("Batch")
 # again, so it is mostly real garbage that reaches this.
 _ALLOCATIONS = 100_000
 _COLLECTIONS_BETWEEN_FULL_ONES = 200
-_WORTH_RELEASING_BYTES = 1 << 20
+_WORTH_RELEASING_BYTES = 4 << 20
 _lock = threading.Lock()
 _holders: list[tuple[int, ...]] = []
 

@@ -75,7 +75,9 @@ class Reader:
         file = self.folder / "first-terminal.txt"
         output = self._stack.enter_context(file.open("w"))
         words = [*MAKE, *command.split()[1:]]
-        process = self._stack.enter_context(running(words, cwd=self.folder, env=self._environment, stdout=output))
+        # It waits for its own servers to stop. Killed before that, it would leave them running.
+        started = running(words, seconds_to_stop=60, cwd=self.folder, env=self._environment, stdout=output)
+        process = self._stack.enter_context(started)
         wait_until(lambda: process.poll() is not None or "Ready" in file.read_text(), command, PATIENCE)
         assert shows(file.read_text(), expected), file.read_text()
 

@@ -45,7 +45,7 @@ def is_listening(port):
 
 
 @contextmanager
-def running(command, port=None, **popen):
+def running(command, port=None, *, seconds_to_stop=10, **popen):
     """Run `command` in a process group of its own, wait for `port`, and stop the whole group afterwards."""
     with tempfile.TemporaryFile() as output:
         popen = {"stdout": output, "stderr": subprocess.STDOUT, **popen}
@@ -60,7 +60,7 @@ def running(command, port=None, **popen):
         finally:
             with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                 os.killpg(process.pid, signal.SIGTERM)
-                process.wait(10)
+                process.wait(seconds_to_stop)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()

@@ -45,8 +45,11 @@ class SecondReadings:
 
     def has_changed(self, first: FirstReading, *, is_in_doubt: bool) -> bool:
         """With `is_in_doubt`, as after an overlap that failed, even an edit of a row without an id counts."""
+        trusts_identities = first.has_ids or self._are_demanded or is_in_doubt
+        if first.count == 1 and not trusts_identities:
+            return False  # another row in its place could not be told from an edit
         try:
-            return self._differs(first, self._read(first.request), first.has_ids or self._are_demanded or is_in_doubt)
+            return self._differs(first, self._read(first.request), trusts_identities)
         except (ResponseError, AuthError) as error:
             if error.transient or self._are_demanded or isinstance(error, AuthError):
                 raise error.at("asking again for the page before, for `read_twice`") from None

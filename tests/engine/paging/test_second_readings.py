@@ -82,3 +82,14 @@ def test_child_whose_pages_end_in_a_404_is_read_again(serve):
     rows = records(0, 70)
     api = serve(deleting(rows, quirk=lambda at: Reply({}, 404) if at >= len(rows) else None))
     assert load(api, TWICE["page"], **CHILD) == list(range(70))
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_lone_row_without_an_id_may_differ_in_each_reply(serve, count):
+    def respond(request):
+        rows = [{"file": f"f{n}", "url": f"f{n}?signature={request.number}"} for n in range(count)]
+        return rows[int(request.query["offset"]) :][:1]
+
+    api = serve(respond)
+    assert [row["file"] for row in api.rows(paginate={"type": "offset"})] == [f"f{n}" for n in range(count)]
+    assert len(api.requests) == count + 1

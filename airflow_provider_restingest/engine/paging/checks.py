@@ -105,7 +105,7 @@ class WalkChecks:
             return [], None
         self._find_total(self._paginator, page)
         total_before = self.counts.latest_total
-        self.note_total(page)
+        self.note_total(page, left_out=1 if self.counts.overlapped and page.count else 0)
         digest_before, self.digest = self.digest, self.sample_digest(page)
         self._note_removals(page)
         if not page.count:
@@ -191,8 +191,8 @@ class WalkChecks:
         self.counts.rows += len(new)
         return new
 
-    def note_total(self, page: Page) -> int | None:
-        """Keep track of the total, and return the one on this page."""
+    def note_total(self, page: Page, left_out: int = 0) -> int | None:
+        """Keep track of the total, and return the one on this page, whose reply had `left_out` rows more."""
         counts, total = self.counts, page.read_count(self.counts.total_place)
         if total is None:
             return None
@@ -200,7 +200,7 @@ class WalkChecks:
             counts.latest_total = counts.largest_total = counts.smallest_total = total
             return total
         # A later page's total may count just that page, or be 0 as only the first is counted.
-        if total <= page.count:
+        if total <= page.count + left_out:
             return None
         if total < counts.latest_total:
             counts.smallest_total -= counts.latest_total - total

@@ -79,6 +79,8 @@ class Joins:
         self._id_order = IdOrder()
         self._has_run_on = True
         """Whether the page before was the first, or was joined to its own predecessor by their ids."""
+        self._has_shown_total = True
+        """Whether the page before had the total, which some APIs count only for the first."""
 
     def reads_twice(self, page: Page, *, is_in_order: bool) -> bool:
         """Whether the page before is to be read again, now that this one has come."""
@@ -110,6 +112,7 @@ class Joins:
         if page.count and (self._may_read_twice or self._may_overlap):
             if self._is_total_steady:
                 self._id_order.add(self._checks.ids(page))
+                self._has_shown_total = self._shows_total(page)
             self._before = FirstReading(request, self._checks.identities(page), self._checks.has_ids(page))
             self._overlaps.longest_page = max(self._overlaps.longest_page, page.count)
 
@@ -197,10 +200,10 @@ class Joins:
 
     def _runs_on(self, page: Page) -> bool:
         """Ids alone are no proof, as a list may only seem to be sorted by them. So the total has to agree."""
-        counts = self._checks.counts
-        if not self._is_total_steady or page.read_count(counts.total_place) != counts.latest_total:
-            return False
-        return self._id_order.runs_on(self._checks.ids(page))
+        return self._is_total_steady and self._shows_total(page) and self._id_order.runs_on(self._checks.ids(page))
+
+    def _shows_total(self, page: Page) -> bool:
+        return page.read_count(self._checks.counts.total_place) == self._checks.counts.latest_total
 
     @property
     def _is_total_steady(self) -> bool:
@@ -230,7 +233,7 @@ class Joins:
         counts = self._checks.counts
         if not counts.overlapping_page_size or self._overlaps.do_work is False:
             return False
-        may_run_on = self._is_total_steady and self._id_order.has_no_holes
+        may_run_on = self._is_total_steady and self._has_shown_total and self._id_order.has_no_holes
         return bool(counts.overlapped) or (counts.identified == counts.received and not may_run_on)
 
     @property

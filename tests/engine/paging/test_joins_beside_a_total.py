@@ -138,3 +138,18 @@ def test_rows_without_ids_must_not_be_replaced(serve):
 
     with refused("PaginationError", "moved", "`key`"):
         serve(counted(rows, replace_a_row)).ingest(records="$.data", paginate=NAMED["page_named"])
+
+
+@pytest.mark.parametrize("later", [None, 0])
+def test_offset_overlaps_if_only_the_first_page_has_the_total(serve, later):
+    rows = rows_with("rising", 110)
+    api = serve(listing(rows, total=lambda page: len(rows) if rows[0] in page else later))
+    assert load(api, NAMED["offset_named"], connection=IN_TURN) == ids_of(rows)
+    assert offsets(api) == [0, 20, 0, 39, 58, 77, 96]
+
+
+def test_total_of_just_its_page_counts_the_row_that_overlaps(serve):
+    rows = rows_with("text", 70)
+    api = serve(listing(rows, total=len))
+    assert load(api, NAMED["offset_named"], connection=IN_TURN) == ids_of(rows)
+    assert offsets(api) == [0, 20, 0, 39, 58, 69, 70]

@@ -134,6 +134,10 @@ class WalkChecks:
         self._note_removals(page)
 
     def has_seen(self, page: Page) -> bool:
+        # Pages that overlap are cut at other rows than the last page that an API sends again past its end.
+        may_be_last = self.counts.overlapped and page.count and page.content.last == self._last_record
+        if may_be_last and all(identity in self._seen_rows for identity in self.identities(page)):
+            return True
         return self.sample_digest(page) in self._seen_pages
 
     def sample_digest(self, page: Page) -> bytes:

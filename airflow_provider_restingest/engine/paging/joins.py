@@ -150,6 +150,8 @@ class Joins:
                 if known_rows == 1:
                     self._sign = self._sign_of_misfit(overlap, before)
                 continue
+            if known_rows < into_whole_page and self._begins_earlier(overlap, before, into_whole_page):
+                continue  # an API may move an offset back to keep within its limit, which only looks like new rows
             overlaps.do_work = self._second_readings.are_ids_stable = True
             is_last = says_done(offset, page)
             if is_last and page.count >= counts.overlapping_page_size and known_rows != into_whole_page:
@@ -253,6 +255,10 @@ class Joins:
         if not may_repeat_rows or not set(overlap.known) <= set(before.identities):
             return False
         return last in self._checks.identities(overlap.page)[len(overlap.known) :]
+
+    def _begins_earlier(self, overlap: Overlap, before: FirstReading, rows: int) -> bool:
+        """Whether the overlap is this many rows long, and not as long as was asked for."""
+        return overlap.known[-1] != before.identities[-1] and before.identities[-rows:][:1] == overlap.known[:1]
 
     def _sign_of_misfit(self, overlap: Overlap, before: FirstReading) -> _Sign:
         if not set(self._checks.identities(overlap.page)).isdisjoint(before.identities):

@@ -153,3 +153,11 @@ def test_total_of_just_its_page_counts_the_row_that_overlaps(serve):
     api = serve(listing(rows, total=len))
     assert load(api, NAMED["offset_named"], connection=IN_TURN) == ids_of(rows)
     assert offsets(api) == [0, 20, 0, 39, 58, 69, 70]
+
+
+@pytest.mark.parametrize("key", ["id", []])
+@pytest.mark.parametrize("count", [995, 1000])
+def test_offset_that_is_moved_back_into_a_result_window(serve, count, key):
+    rows = rows_with("text", count)
+    api = serve(counted(rows, quirk=lambda at: min(at, 1000 - SIZE)))
+    assert load(api, NAMED["offset_named"], key=key) == ids_of(rows)

@@ -4,13 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
 from urllib.parse import unquote
 
 from ..common.errors import PaginationError, ResponseError, RestIngestError
-from ..common.fields import id_of
 from ..config.paginators import OnePage, PageRequest
-from ..formats.content import RecordBatch
 from ..http.client import Attempts
 from ..http.request import Request
 from .checks import WalkChecks
@@ -18,11 +15,11 @@ from .ends import Ends, ShortSteps, Ties, check_offset, next_request
 from .fetch import NoPage, PageFetcher
 from .joins import Joins, Overlaps
 from .lookahead import Answer, Lookahead
-from .outer_rows import OuterRows, outer_rows
 from .page import Page
+from .paged_rows import PagedRows
 from .position import CannotResume, FetchedPage, Position
 from .rereading import Rereading, SharedKeys
-from .second_list import MainRows, SecondList
+from .second_list import MainRows
 
 _MOST_SKIPS_IN_A_ROW = 3
 
@@ -56,8 +53,7 @@ class Walk:
         self._short_steps = ShortSteps(self._paginator, self._probe, checks)
         self._request: PageRequest | None = self._paginator.first()
         self._previous: tuple[PageRequest, Page] | None = None
-        self._second_list = SecondList(endpoint)
-        self._outer: OuterRows | MainRows | None = None
+        self._rows = PagedRows(endpoint, checks)
         self.skips: list[str] = []
         """Why each page, or run of pages, was skipped."""
         self.status: int | None = None
@@ -106,7 +102,7 @@ class Walk:
                     self._joins.check(request, None, is_in_order=self._ahead.is_in_order)
                     self._request = self._after_no_page(request, result, skips_in_a_row)
                     continue
-                page = self._as_paged(result)
+                page = self._rows.read(result)
                 if self._is_repeat_at_the_end(request, page):
                     self._request = None
                     return
@@ -133,16 +129,16 @@ class Walk:
 
     def _second_reading(self, request: PageRequest) -> Page | None:
         result, _ = self._again.take(request)
-        return None if isinstance(result, NoPage) else self._counted_rows(result)
+        return None if isinstance(result, NoPage) else self._rows.peek(result)
 
     def _take(self, request: PageRequest, reply: Page, page: Page, attempts: Attempts) -> FetchedPage:
         """Count a page in, and find the request after it. `page` holds the rows that the API counts in `reply`."""
-        checks, previous, outer = self._checks, self._previous, self._outer
+        checks, previous, outer = self._checks, self._previous, self._rows.outer
         if not self.page_count:
             # Without a key, an overlap would double the records of a second list.
             self._joins.begin(request, page, may_overlap=not isinstance(outer, MainRows) or outer.has_key)
         identities, is_new = checks.admit(request, page)
-        self._second_list.refuse_repeat(reply)
+        self._rows.second_list.refuse_repeat(reply)
         following = self._ends.following(request, page)
         if previous and following is None and not self.skips:
             self._ends.check_empty_end(previous, page)
@@ -162,7 +158,7 @@ class Walk:
         share = self._send_ahead(request, page, following)
         self._previous, self._request = (request, page), following
         if is_new and checks.identify and self._shared_keys != "pass":
-            reply = outer.records_of(is_new) if outer else reply.keeping(is_new)
+            reply = self._rows.records_of(reply, is_new)
         return FetchedPage(reply, position, identities, share)
 
     def _step_back(self, request: PageRequest) -> FetchedPage | None:
@@ -172,7 +168,7 @@ class Walk:
         result, attempts = self._fetch(earlier)
         if isinstance(result, NoPage):
             return None
-        page = self._as_paged(result)
+        page = self._rows.read(result)
         is_new = self._ties.new_rows(page)
         if page.count:
             self._ties.note(page)
@@ -193,8 +189,8 @@ class Walk:
         self, request: PageRequest, sent: PageRequest, page: Page, is_new: list[bool], attempts: Attempts
     ) -> FetchedPage:
         """Count some rows of the page that `sent` has brought in, as the page of `request`."""
-        new = page.keeping(is_new)
-        fetched = self._take(request, self._outer.records_of(is_new) if self._outer else new, new, attempts)
+        new, outer = page.keeping(is_new), self._rows.outer
+        fetched = self._take(request, outer.records_of(is_new) if outer else new, new, attempts)
         # A later try will get the whole page, so that is what it has to recognise.
         digest = self._checks.sample_digest(page).hex()
         return replace(fetched, position=fetched.position and replace(fetched.position, request=sent, digest=digest))
@@ -223,7 +219,7 @@ class Walk:
         first = self._paginator.first()
         for page, is_new in Rereading(self._checks, first, self._reread, self._shared_keys).pages():
             if any(is_new):
-                yield FetchedPage(self._outer.records_of(is_new) if self._outer else page.keeping(is_new))
+                yield FetchedPage(self._rows.records_of(page, is_new))
 
     def _reread(self, request: PageRequest, is_past_total: bool) -> tuple[Page | None, PageRequest | None]:
         self._request = request
@@ -237,28 +233,13 @@ class Walk:
             return None, None
         self._request = None
         if not isinstance(result, NoPage):
-            page = self._as_paged(result)
+            page = self._rows.read(result)
             return page, next_request(self._paginator, request, page)
         # A rule that skips a deleted parent also matches the 404 behind the last page.
         may_be_end = request == self._paginator.first() or (result.status == 404 and self._paginator.ends_on_404)
         if result.reason == "unchanged" or (result.reason == "skip" and not (result.is_gone and may_be_end)):
             raise result.error
         return None, None
-
-    def _as_paged(self, page: Page) -> Page:
-        """The page with the rows that the API counts as its records."""
-        if main := self._second_list.main_rows(page):
-            self._outer, self._checks.identify = main, self._checks.identify and _ids_of_items
-            return main.page
-        outer, counts = outer_rows(page), self._checks.counts
-        if outer:
-            # One item on every page is a wrapper around the rows, unless one is all that was asked for.
-            is_one_asked = getattr(self._paginator, "size", 0) == 1
-            counts.pages_outer_rows |= outer.is_filter or outer.page.count > 1 or is_one_asked
-        self._outer = outer if counts.pages_outer_rows else None
-        if outer and self._outer and self._checks.identify and not outer.is_filter:
-            self._checks.identify = _ids_of_items  # the key is that of the records within them
-        return self._outer.page if self._outer else page
 
     def _ask_again(self, request: PageRequest, missing: NoPage) -> Page | NoPage:
         """A 404 is how some APIs end their pages, but also what a gateway says for a moment during a deployment."""
@@ -333,7 +314,7 @@ class Walk:
         self._checks.counts = replace(resume.counts)
         if (
             isinstance(result, NoPage)
-            or self._checks.sample_digest(page := self._as_paged(result)).hex() != resume.digest
+            or self._checks.sample_digest(page := self._rows.read(result)).hex() != resume.digest
         ):
             raise CannotResume
         counts = self._checks.counts
@@ -353,7 +334,7 @@ class Walk:
 
     def _read(self, request: PageRequest) -> Page | None:
         result, _ = self._ahead.take(request)
-        return None if isinstance(result, NoPage) else self._as_paged(result)
+        return None if isinstance(result, NoPage) else self._rows.read(result)
 
     def _probe(self, request: PageRequest) -> Page | None:
         """A page that is only looked at. None if the API does not give it."""
@@ -363,12 +344,7 @@ class Walk:
             if error.transient:
                 raise
             return None
-        return None if isinstance(result, NoPage) else self._counted_rows(result)
-
-    def _counted_rows(self, page: Page) -> Page:
-        """Like `_as_paged`, but the walk stays as it is."""
-        outer = outer_rows(page) if self._checks.counts.pages_outer_rows else self._second_list.main_rows(page)
-        return outer.page if outer else page
+        return None if isinstance(result, NoPage) else self._rows.peek(result)
 
     def _send_ahead(self, request: PageRequest, page: Page, following: PageRequest | None) -> float | None:
         """Returns the share of the walk that is done, if that is known."""
@@ -392,7 +368,3 @@ class Walk:
         url = sent.url.partition("?")[0] if self._fetcher.is_elsewhere(sent) else sent.url
         url = self._fetcher.client.redactor.redact(unquote(url))
         return f"page {number} ({sent.method} {repr(url)[1:-1] if len(url) < 1000 else url.partition('?')[0][:1000]})"
-
-
-def _ids_of_items(page: Page, batch: RecordBatch) -> list[Any]:
-    return [record if id_of(record) is None else id_of(record) for record in batch.records]

@@ -56,6 +56,11 @@ class ResponseError(RestIngestError):
         super().__init__(message, transient=transient)
         self.status = status
 
+    @property
+    def asks_to_wait(self) -> bool:
+        """Whether the server would answer later, so that this says nothing about what was asked for."""
+        return self.status == 429 or isinstance(self, Throttled | Postponed)
+
 
 class Throttled(ResponseError):
     """The server turned the request away for its rate, without acting on it. It is safe to send again."""

@@ -140,6 +140,9 @@ class WalkChecks:
             return True
         return self.sample_digest(page) in self._seen_pages
 
+    def has_new_rows(self, page: Page) -> bool:
+        return not (all(identity in self._seen_rows for identity in self.identities(page)) or self.has_seen(page))
+
     def sample_digest(self, page: Page) -> bytes:
         """Stands for a page's rows. Where they have ids or keys that differ, a few of them tell it from any other."""
         if first := _first_records(page):

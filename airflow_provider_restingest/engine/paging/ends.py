@@ -1,4 +1,4 @@
-"""Decides whether a walk goes on after a page, and refuses an end or a step that would leave rows out."""
+"""Decides whether a walk goes on after a page, and refuses an end that would leave rows out."""
 
 import operator
 import re
@@ -25,7 +25,6 @@ _FLAGS = ("has_more", "is_last")
 _LINKS = ("link", "link_header")
 _TIME_NAME = re.compile(r"(_at|At|_on|(?i:time|date|timestamp|created|updated|modified))['\"\]]*$")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d{10}")
-_CLEAN_PROBES_NEEDED = 3
 
 
 def next_request(paginator: Paginator, request: PageRequest, page: Page) -> PageRequest | None:
@@ -77,14 +76,28 @@ class Ends:
         self._empty_in_a_row = 0
         self.is_past_total = False
         """Whether as many rows have come as the total says, so that the next page may well be empty or a repeat."""
+        self.is_checking_total = False
+        """Whether the next page is only asked for because the total ends on a full page, as a cap on it would."""
 
-    def following(self, request: PageRequest, page: Page) -> PageRequest | None:
+    def following(self, request: PageRequest, page: Page, *, may_be_full: bool) -> PageRequest | None:
         """The request after a page that the checks have admitted, or None if the walk is complete."""
+        paginator, self.is_checking_total = self._paginator, False
+        if following := self._by_the_page(request, page):
+            return following
+        is_allowed = self._checks.counts.pages_without_overlap != paginator.max_pages
+        if not (may_be_full and is_allowed) or paginator.next_place or says_done(paginator, page):
+            return None
+        if self.is_past_total or paginator.pages_left(request, page) == 0:
+            self.is_past_total = self.is_checking_total = True
+            return paginator.guess(request, page)
+        return None
+
+    def _by_the_page(self, request: PageRequest, page: Page) -> PageRequest | None:
         paginator, counts = self._paginator, self._checks.counts
         self._empty_in_a_row = 0 if page.count or self._checks.has_new_removals else self._empty_in_a_row + 1
         self._last_filled = page if page.count else self._last_filled
         self.is_past_total = self._checks.rows_left == 0 and not _says_more(paginator, page)
-        if self.is_past_total and (counts.pages == paginator.max_pages or not self._doubts_total(page)):
+        if self.is_past_total and (counts.pages == paginator.max_pages or not self._doubts_total(request, page)):
             return None
         following = next_request(paginator, request, page) or self._past_empty_page(request, page)
         if self._token_place and following == request and not (page.count or self._checks.has_new_removals):
@@ -127,7 +140,7 @@ class Ends:
         leads = ("cursor", "bare_cursor", "link")
         return [hint for hint in hints if hint.kind not in leads or page.read(hint.place) != token]
 
-    def _doubts_total(self, page: Page) -> bool:
+    def _doubts_total(self, request: PageRequest, page: Page) -> bool:
         """Whether the total may be a cap, or count just its own page, so that one more request is worth making."""
         paginator, counts = self._paginator, self._checks.counts
         if self._checks.has_new_removals:
@@ -135,8 +148,8 @@ class Ends:
         if paginator.next_place:
             # A link or cursor outranks the total. Microsoft Graph may begin with empty pages that count 0.
             return bool(page.count) or not (counts.rows or counts.is_by_position)
-        is_full = page.count == getattr(paginator, "size", None)
-        if page.count and (counts.rows in _COMMON_CAPS or (counts.pages == 1 and is_full)):
+        is_one_full_page = counts.pages == 1 and page.count == getattr(paginator, "size", None)
+        if page.count and (counts.rows in _COMMON_CAPS or is_one_full_page or paginator.pages_left(request, page)):
             return True
         return bool(page.count) and any(hint.kind in (*_FLAGS, *_LINKS, "cursor") for hint in self._hints(page))
 
@@ -284,39 +297,3 @@ class Ties:
                 f"all {tied} rows of a full page have the same value at {self._paginator.next_place!r}, so the rest "
                 "of the rows with that value are skipped. Ask for larger pages, or page by a field that is unique"
             )
-
-
-class ShortSteps:
-    """Checks that an Offset's fixed `step` skips no rows.
-
-    A page that is shorter than a fixed `step` has either had rows hidden, which is harmless, or been capped.
-
-    Asking for the offset right behind its rows tells which: after a cap, rows come that neither neighbour has.
-    """
-
-    def __init__(self, paginator: Paginator, probe: Callable[[PageRequest], Page | None], checks: WalkChecks) -> None:
-        self._offset = paginator if isinstance(paginator, Offset) and paginator.step else None
-        self._probe, self._identities = probe, checks.identities
-        self._clean_probes = 0
-
-    def check(self, request: PageRequest, page: Page, following: PageRequest | None) -> None:
-        offset = self._offset
-        if not (offset and 0 < page.count < (offset.step or 0) and self._clean_probes < _CLEAN_PROBES_NEEDED):
-            return
-        position = request.get(offset.param) + page.count
-        if (total := page.read_count(offset.total)) is not None and position - min(offset.start, 1) >= total:
-            return
-        between = self._rows(request.put(offset.param, position)) - set(self._identities(page))
-        if between and following:
-            between -= self._rows(following)
-        if between:
-            raise PaginationError(
-                f"the server sends {page.count} rows a page, so step={offset.step} skips the rest. Leave `step` out, "
-                f"or set both `size` and `step` to {page.count}",
-                transient=True,  # a change to the list between these requests looks the same
-            )
-        self._clean_probes += 1
-
-    def _rows(self, request: PageRequest) -> set[bytes]:
-        page = self._probe(request)
-        return set(self._identities(page)) if page else set()

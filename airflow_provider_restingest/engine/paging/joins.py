@@ -14,7 +14,7 @@ import logging
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from ..common.errors import Postponed, ResponseError, Throttled
+from ..common.errors import ResponseError
 from ..config.paginators import Offset, PageRequest, Paginator
 from .checks import WalkChecks
 from .ends import says_done
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 # From this size on, one row of overlap adds about 5% to the requests at most.
 _FEWEST_ROWS_TO_OVERLAP = 20
+# A list of smaller pages ends on a full one too often for that to be a sign of a capped total.
+_FEWEST_ROWS_OF_A_FULL_PAGE = 10
 
 
 @dataclass
@@ -89,6 +91,14 @@ class Joins:
     def keeps_reading_twice(self, page: Page) -> bool:
         """Whether that is likely of the next pages too, as ids have joined neither this page nor the one before."""
         return not (self._has_run_on or self._runs_on(page))
+
+    def may_be_full(self, page: Page) -> bool:
+        """Whether no page is known to hold more rows. False too where pages cannot be compared with each other."""
+        counts = self._checks.counts
+        rows = page.count + bool(counts.overlapped)
+        if not self._may_read_twice or rows < max(_FEWEST_ROWS_OF_A_FULL_PAGE, self._overlaps.longest_page):
+            return False
+        return counts.pages > 1 or rows % 5 == 0  # of a first page, only a round number suggests it
 
     def as_sent(self, request: PageRequest) -> PageRequest | None:
         """What is likely to be sent for the next page. None before the first overlap, which the API may refuse."""
@@ -277,6 +287,6 @@ class Joins:
         except ResponseError as error:
             # A refusal may look like an outage: a 500, or for the first odd offset a gateway's error or an HTML page.
             is_outage = error.transient and error.status != 500 and self._has_worked
-            if is_outage or error.status == 429 or isinstance(error, Throttled | Postponed):
+            if is_outage or error.asks_to_wait:
                 raise
             return None

@@ -1,6 +1,7 @@
 """The one page loop. It owns the end of a walk, so that every paginator gets the same checks."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -11,10 +12,11 @@ from ..config.paginators import OnePage, PageRequest
 from ..http.client import Attempts
 from ..http.request import Request
 from .checks import WalkChecks
-from .ends import Ends, ShortSteps, Ties, check_offset, next_request
+from .ends import Ends, Ties, check_offset, next_request
 from .fetch import NoPage, PageFetcher
 from .joins import Joins, Overlaps
 from .lookahead import Answer, Lookahead
+from .offset_steps import OffsetSteps
 from .page import Page
 from .paged_rows import PagedRows
 from .position import CannotResume, FetchedPage, Position
@@ -50,7 +52,7 @@ class Walk:
         self._joins = Joins(self._paginator, checks, self._second_reading, overlaps)
         self._ends = Ends(endpoint, checks, checks_unpaged=fetcher.reads_records)
         self._ties = Ties(endpoint)
-        self._short_steps = ShortSteps(self._paginator, self._probe, checks)
+        self._steps = OffsetSteps(self._paginator, self._probe, checks)
         self._request: PageRequest | None = self._paginator.first()
         self._previous: tuple[PageRequest, Page] | None = None
         self._rows = PagedRows(endpoint, checks)
@@ -92,7 +94,10 @@ class Walk:
         while (request := self._request) is not None:
             fetched = self._step_back(request) or self._overlap(request)
             if fetched is None:
-                result, attempts = self._ahead.take(request)
+                if (answer := self._answer(request)) is None:
+                    self._request = None
+                    return
+                result, attempts = answer
                 if isinstance(result, NoPage) and result.status == 404 and result.reason in ("not found", "skip"):
                     result = self._ask_again(request, result)
                 reply = result if isinstance(result, NoPage) else result.response
@@ -113,6 +118,19 @@ class Walk:
                 fetched = self._take(request, result, page, attempts)
             skips_in_a_row = 0
             yield fetched
+
+    def _answer(self, request: PageRequest) -> Answer | None:
+        """None if the request only checks that the total is the end, and brings no new rows, for whatever reason."""
+        if not self._ends.is_checking_total:
+            return self._ahead.take(request)
+        try:
+            result, attempts = self._ahead.take(request)
+        except ResponseError as error:
+            if error.asks_to_wait:
+                raise
+            return None
+        has_new_rows = isinstance(result, Page) and self._checks.has_new_rows(self._rows.peek(result))
+        return (result, attempts) if has_new_rows else None
 
     def _join(self, request: PageRequest, page: Page) -> None:
         """While the page before is read again, the next one is on its way, so that the walk takes no longer."""
@@ -139,18 +157,18 @@ class Walk:
             self._joins.begin(request, page, may_overlap=not isinstance(outer, MainRows) or outer.has_key)
         identities, is_new = checks.admit(request, page)
         self._rows.second_list.refuse_repeat(reply)
-        following = self._ends.following(request, page)
+        following = self._ends.following(request, page, may_be_full=self._joins.may_be_full(page))
         if previous and following is None and not self.skips:
             self._ends.check_empty_end(previous, page)
         if following and not isinstance(outer, MainRows):
             check_offset(self._endpoint, reply, page, is_nested=bool(outer and not outer.is_filter))
-        self._short_steps.check(request, page, following)
+        self._steps.check(request, page, following)
         is_scroll = request == following or (previous is not None and request == previous[0])
         if is_scroll and attempts.maybe_served and not self._ends.is_past_total:
             checks.doubt_scroll()
         if self._fetcher.may_ask_again:
             self._joins.note(request, page)
-        if following is None and not self._ahead.is_in_order:
+        if (following is None or self._ends.is_past_total) and not self._ahead.is_in_order:
             self._joins.check_last()
         position = None
         if not (is_scroll or self.skips or (following is None and checks.may_have_missed_rows)):
@@ -326,7 +344,7 @@ class Walk:
         self._ties.note(page)
         self._joins.note(resume.request, page)
         self._previous = resume.request, page
-        self._request = self._ends.following(resume.request, page)
+        self._request = self._ends.following(resume.request, page, may_be_full=self._joins.may_be_full(page))
 
     def _fetch(self, request: PageRequest) -> Answer:
         attempts = Attempts()
@@ -351,9 +369,10 @@ class Walk:
         if following is None:
             return 1.0
         paginator, left = self._paginator, self._pages_left(request, page)
-        allowed = min(left or 0, paginator.max_pages - self.page_count) if paginator.max_pages else left or 0
         if sent := self._joins.as_sent(following):
-            self._ahead.send(sent, page, allowed)
+            ends_full = left and sent == following and self._checks.rows_left == left * page.count
+            due = (left or 0) + bool(ends_full and self._joins.may_be_full(page))  # with the check of the total
+            self._ahead.send(sent, page, min(due, (paginator.max_pages or sys.maxsize) - self.page_count))
         return None if left is None else self.page_count / (self.page_count + max(1, left))
 
     def _describe(self, request: PageRequest | None) -> str:

@@ -86,7 +86,7 @@ def test_only_a_hole_between_two_pages_takes_a_second_reading(serve):
     rows = [{"id": n} for n in range(102) if n not in (7, 41)]
     api = serve(counted(rows))
     assert load(api, NAMED["page_named"], connection=IN_TURN) == ids_of(rows)
-    assert [int(request.query["page"]) for request in api.requests] == [1, 2, 3, 2, 4, 5]
+    assert [int(request.query["page"]) for request in api.requests] == [1, 2, 3, 2, 4, 5, 6]
 
 
 def test_ids_do_not_join_a_list_that_has_shown_another_order(serve):

@@ -1,0 +1,123 @@
+"""A total that is capped, stale or about one page ends no walk early, and a true one costs a request at most."""
+
+import threading
+
+import pytest
+
+from tests.engine.paging.test_joins import IN_TURN, OFFSET, SIZE, listing, load, offsets
+from tests.support.api import Reply, records, refused
+
+TOTAL = {"total": "$.total"}
+PAGE = {"type": "page", "start": 1}
+PAGINATORS = {
+    "offset": OFFSET | TOTAL,
+    "step": OFFSET | TOTAL | {"step": SIZE},
+    "page": PAGE | TOTAL,
+    "pages": PAGE | {"total_pages": "$.pages"},
+}
+ROWS = {
+    "run_on": lambda n: {"id": n, "n": n},
+    "text": lambda n: {"id": f"r{n}", "n": n},
+    "no_id": lambda n: {"n": n},
+}
+PAST_THE_END = {
+    "400": lambda last: Reply({}, 400),
+    "404": lambda last: Reply({}, 404),
+    "500": lambda last: Reply({}, 500),
+    "no_list": lambda last: Reply({"message": "No rows"}),
+    "last_page": lambda last: last,
+    "first_page": lambda last: 0,
+}
+
+
+def reporting(rows, total, **how):
+    return listing(rows, total=lambda _: total, pages=lambda _: -(-total // SIZE), **how)
+
+
+def numbers(api, paginate, **settings):
+    return sorted(row["n"] for row in api.rows(records="$.data", paginate=paginate, **settings))
+
+
+@pytest.mark.parametrize("total", [20, 39, 40, 58, 60])
+@pytest.mark.parametrize("kind", ROWS)
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_total_that_stops_short(serve, name, kind, total):
+    api = serve(reporting([ROWS[kind](n) for n in range(105)], total))
+    assert numbers(api, PAGINATORS[name]) == list(range(105))
+
+
+@pytest.mark.parametrize("count", [7, 40])
+@pytest.mark.parametrize("name", ["offset", "step", "page"])
+def test_total_of_zero_on_later_pages(serve, name, count):
+    rows = records(0, SIZE + count)
+    api = serve(listing(rows, total=lambda page: len(rows) if rows[0] in page else 0))
+    assert load(api, PAGINATORS[name]) == list(range(SIZE + count))
+
+
+@pytest.mark.parametrize("beside", [{}, {"total_pages": "$.n"}])
+def test_total_of_just_its_page(serve, beside):
+    assert load(serve(listing(records(0, 70), total=len)), PAGE | TOTAL | beside) == list(range(70))
+
+
+def test_total_pages_outranks_a_total(serve):
+    pages = {"1": records(0, 3), "2": records(3, 5)}
+    api = serve(lambda r: {"data": (rows := pages[r.query["page"]]), "total": len(rows), "n": 2})
+    assert load(api, PAGE | TOTAL | {"total_pages": "$.n"}) == list(range(5))
+
+
+@pytest.mark.parametrize("kind", ROWS)
+@pytest.mark.parametrize("past", PAST_THE_END)
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_whatever_lies_behind_a_true_total(serve, name, past, kind):
+    rows = [ROWS[kind](n) for n in range(60)]
+    api = serve(reporting(rows, 60, quirk=lambda at: PAST_THE_END[past](40) if at >= 60 else None))
+    assert numbers(api, PAGINATORS[name], connection={"retries": 0}) == list(range(60))
+
+
+@pytest.mark.parametrize("kind", ROWS)
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_last_page_that_comes_again_with_other_values(serve, name, kind):
+    rows = [ROWS[kind](n) for n in range(60)]
+    serving = reporting(rows, 60, quirk=lambda at: 40 if at >= 60 else None)
+
+    def respond(request):
+        rows[:] = [row | {"signed": f"{row['n']}-{request.number}"} for row in rows]
+        return serving(request)
+
+    assert numbers(serve(respond), PAGINATORS[name], connection=IN_TURN) == list(range(60))
+
+
+def test_page_that_is_refused_behind_a_usual_cap(serve):
+    api = serve(reporting(records(0, 1100), 1000, quirk=lambda at: Reply({}, 400) if at >= 1000 else None))
+    with refused("ResponseError", "400"):
+        load(api, PAGINATORS["offset"])
+
+
+@pytest.mark.parametrize(
+    ("count", "settings", "asked"),
+    [
+        (40, {}, [0, 20, 40]),
+        (39, {}, [0, 20]),
+        (7, {}, [0]),
+        (40, {"read_twice": False}, [0, 20]),
+        (40, {"max_pages": 2}, [0, 20]),
+        (40, {"has_more": "$.go"}, [0, 20]),
+    ],
+)
+def test_only_a_full_last_page_takes_one_more_request(serve, count, settings, asked):
+    api = serve(reporting(records(0, count), count))
+    assert load(api, PAGINATORS["offset"] | settings, connection=IN_TURN) == list(range(count))
+    assert offsets(api) == asked
+
+
+def test_that_request_is_made_beside_the_last_pages(serve):
+    together, serving = threading.Barrier(3, timeout=20), reporting(records(0, 60), 60)
+
+    def respond(request):
+        if request.number > 1:
+            together.wait()
+        return serving(request)
+
+    api = serve(respond)
+    assert load(api, PAGINATORS["offset"], connection={"concurrency": 4, "retries": 0}) == list(range(60))
+    assert not together.broken

@@ -56,7 +56,7 @@ def measure(name, script, job, contenders, args):
         times, peaks = ([each[contender][figure] for each in rounds] for figure in ("seconds", "peak_mb"))
         spread = f"({min(times):.2f} to {max(times):.2f})"
         print(
-            f"{name:16} {contender:6} {statistics.median(times):6.2f} s {spread:18} {statistics.median(peaks):5.0f} MB"
+            f"{name:16} {contender:6} {statistics.median(times):7.3f} s {spread:18} {statistics.median(peaks):5.0f} MB"
         )
 
 

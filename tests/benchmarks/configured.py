@@ -228,7 +228,11 @@ def export_reader(job):
             multiline = pyarrow.csv.ParseOptions(newlines_in_values=True)
             yield from pyarrow.csv.open_csv(io.BytesIO(body), parse_options=multiline, convert_options=as_text)
         else:
-            rows = python_calamine.load_workbook(io.BytesIO(body)).get_sheet_by_index(0).to_python()
+            rows = (
+                python_calamine.load_workbook(io.BytesIO(body))
+                .get_sheet_by_index(0, load_merged_cells=False)
+                .to_python()
+            )
             columns = zip(*rows, strict=True)
             yield pyarrow.table({name: [None if cell == "" else cell for cell in cells] for name, *cells in columns})
 

@@ -123,19 +123,25 @@ class Paginator(Setting):
 
     def is_by_position(self, request: PageRequest, first_page: "Page") -> bool:
         """Whether the second request holds an offset or a page number, as a link or a cursor may."""
-        following = None if self.reads_last_record else self.advance(request, first_page)
+        numbers = self.next_numbers(request, first_page)
+        if any(_OFFSET_NAME.search(name) or _PAGE_NAME.search(name) for name in numbers):
+            return True
+        rows = first_page.count
+        # Where ids count the rows too, the number may as well be the last id, or the next.
+        return rows in numbers.values() and as_count(id_of(first_page.content.last)) not in (rows, rows - 1)
+
+    def next_numbers(self, request: PageRequest, page: "Page") -> dict[str, int]:
+        """The numbers by which the next page may be asked for, each under its name."""
+        following = None if self.reads_last_record else self.advance(request, page)
         if following is None:
-            return False
+            return {}
         url = urlsplit(following.link or "")
-        segments = url.path.split("/")
-        for name, value in [*following.values.items(), *parse_qsl(url.query), *pairwise(segments)]:
-            number = int(value) if re.fullmatch("[0-9]{1,9}", as_text(value)) else None
-            if number is None or (SIZE_NAME.search(name) and not _OFFSET_NAME.search(name)):
-                continue
-            counts_rows = number == first_page.count and str(number) != as_text(id_of(first_page.content.last))
-            if counts_rows or _OFFSET_NAME.search(name) or _PAGE_NAME.search(name):
-                return True
-        return False
+        values = [*following.values.items(), *parse_qsl(url.query), *pairwise(url.path.split("/"))]
+        return {
+            name: int(value)
+            for name, value in values
+            if re.fullmatch("[0-9]{1,9}", as_text(value)) and (_OFFSET_NAME.search(name) or not SIZE_NAME.search(name))
+        }
 
     @property
     def fills_page_placeholder(self) -> bool:

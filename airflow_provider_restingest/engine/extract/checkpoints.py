@@ -13,7 +13,7 @@ from ..common.json_values import as_text, decode
 from ..config.paginators import PageRequest
 from ..config.windows import Span
 from ..http.redaction import Redactor
-from ..paging.checks import WalkCounts
+from ..paging.counts import WalkCounts
 from ..paging.position import BEFORE_THE_FIRST_PAGE, Position
 from ..tables.staged_data import Snapshot, StagedData
 from .partitions import Partition

@@ -2,10 +2,8 @@
 
 import itertools
 import logging
-import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ..common.duplicates import DuplicateFilter, digest, digests
@@ -16,6 +14,7 @@ from ..config.paginators import PageRequest, Paginator
 from ..formats.columns import as_list, taken, values_named
 from ..formats.content import RecordBatch
 from ..formats.undecoded import as_held
+from .counts import WalkCounts
 from .hints import paging_hints
 from .page import Page
 
@@ -28,41 +27,6 @@ _MOST_STALLED_PAGES = 3
 
 Identify = Callable[[Page, RecordBatch], list[Any]]
 """Returns each record's key, or the record if it has none."""
-
-
-@dataclass
-class WalkCounts:
-    """What a walk has counted so far. It is saved with the walk's position."""
-
-    pages: int = 0
-    received: int = 0
-    rows: int = 0
-    """Those of the received rows that are distinct, as far as rows are told apart."""
-    identified: int = 0
-    """Those of the received rows that would be known if they came again."""
-    repeats: dict[str, str] = field(default_factory=dict)
-    """Some of the rows that came again on a later page: the digests of each one's identity and of its later copy."""
-
-    total_place: str | None = None
-    """Where the replies show a total, whether or not the paginator names it."""
-    latest_total: int | None = None
-    largest_total: int | None = None
-    smallest_total: int | None = None
-    """The first total less every drop since, which is the fewest rows that can have been there throughout."""
-    has_shrunk: bool = False
-    """Whether rows have left the list, as a drop of the total shows, or two pages that do not join."""
-
-    is_by_position: bool = False
-    """Whether pages are asked for by offset or number, so that a change to the list moves rows between them."""
-    pages_outer_rows: bool = False
-    overlapping_page_size: int = 0
-    """The rows of the first page, in a walk that lets its pages overlap."""
-    overlapped: int = 0
-    """The rows that were asked for again to that end. They do not count as received."""
-
-    @property
-    def pages_without_overlap(self) -> int:
-        return self.pages - (math.ceil(self.overlapped / self.overlapping_page_size) if self.overlapped else 0)
 
 
 class WalkChecks:
@@ -175,12 +139,12 @@ class WalkChecks:
             return self._known_identities[1:]
         found: list[bytes] = []
         ids: list[Any] | None = []
-        last = page.content.last
+        last, may_move = page.content.last, self.counts.is_by_position or self.counts.may_be_by_position
         id_field = next((name for name in ID_FIELDS if name in last), None) if isinstance(last, dict) else None
         for batch in page.content.batches():
-            if self.identify and (self.counts.is_by_position or not self.guesses_keys):
+            if self.identify and (may_move or not self.guesses_keys):
                 values = self.identify(page, batch)
-            elif id_field and self.counts.is_by_position:
+            elif id_field and may_move:
                 values = _ids(batch.records, id_field)
             else:
                 values, ids = as_held(batch.records), None
@@ -374,6 +338,8 @@ class WalkChecks:
         if counts.is_by_position:
             is_joined = counts.overlapping_page_size or (self._paginator and self._paginator.read_twice is not False)
             return counts.identified == counts.received and bool(self.identify or counts.total_place or is_joined)
+        if counts.may_be_by_position and (self.identify or counts.total_place):
+            return True
         return self._is_total_named and self._expected(counts.largest_total) is not None
 
     def _note_repeats(self, page: Page, identities: list[bytes], is_new: list[bool]) -> None:

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ..common.errors import ResponseError
+from ..common.fields import as_count, id_of
 from ..config.paginators import Offset, PageRequest, Paginator
 from .checks import WalkChecks
 from .ends import says_done
@@ -111,9 +112,25 @@ class Joins:
         """Decide how the walk's pages are joined, before the checks count the first in."""
         counts = self._checks.counts
         counts.is_by_position = self._paginator.read_twice or self._paginator.is_by_position(request, first_page)
+        if not counts.is_by_position and first_page.count > 1:
+            counts.may_be_by_position = self._goes_on_at(first_page.count, request, first_page)
         is_long = first_page.count >= _FEWEST_ROWS_TO_OVERLAP
         if self._offset and may_overlap and is_long and self._overlaps.do_work is not False:
             counts.overlapping_page_size = first_page.count
+
+    def settle_cursor(self, before: tuple[PageRequest, Page], request: PageRequest, page: Page) -> None:
+        """Find out whether a cursor is an offset or an id. That matters once the ids no longer count the rows."""
+        counts = self._checks.counts
+        if not counts.may_be_by_position:
+            return
+        last_before, last = (as_count(id_of(each.content.last)) for each in (before[1], page))
+        if self._goes_on_at(counts.received, *before):
+            if last_before is not None and last == last_before + page.count:
+                return
+            is_last = self._paginator.advance(request, page) is None
+            counts.is_by_position = is_last or self._goes_on_at(counts.received + page.count, request, page)
+        counts.may_be_by_position = False
+        self.note(*before)
 
     def note(self, request: PageRequest, page: Page) -> None:
         """Call with each page that is counted in."""
@@ -200,6 +217,9 @@ class Joins:
         """For a last page that was fetched ahead, and so may be older than the page before it."""
         if self._before and self._is_reading_twice and not self._has_run_on:
             self._checks.counts.has_shrunk = self._has_changed(self._before)
+
+    def _goes_on_at(self, rows: int, request: PageRequest, page: Page) -> bool:
+        return rows in self._paginator.next_numbers(request, page).values()
 
     def _was_last(self, page: FirstReading) -> bool:
         """A page that was short or made up the total was most likely the last, and then no row can cross on to it."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..config.paginators import PageRequest
-from .checks import WalkCounts
+from .counts import WalkCounts
 from .page import Page
 
 

@@ -14,7 +14,8 @@ from typing import Literal
 from ..common.duplicates import digest
 from ..common.errors import PaginationError
 from ..config.paginators import PageRequest
-from .checks import WalkChecks, WalkCounts
+from .checks import WalkChecks
+from .counts import WalkCounts
 from .page import Page
 
 log = logging.getLogger(__name__)

@@ -135,6 +135,8 @@ class Walk:
     def _join(self, request: PageRequest, page: Page) -> None:
         """While the page before is read again, the next one is on its way, so that the walk takes no longer."""
         paginator, is_in_order = self._paginator, self._ahead.is_in_order
+        if self._previous and self._fetcher.may_ask_again:
+            self._joins.settle_cursor(self._previous, request, page)
         if self._previous and page.count and self._joins.reads_twice(page, is_in_order=is_in_order):
             # A second reading has to follow the first of the next page.
             if self._joins.keeps_reading_twice(page) and (arrived := self._ahead.arrived):

@@ -83,6 +83,7 @@ class Ends:
         """The request after a page that the checks have admitted, or None if the walk is complete."""
         paginator, self.is_checking_total = self._paginator, False
         if following := self._by_the_page(request, page):
+            self.is_past_total |= self._steps_over_total(request, page)
             return following
         is_allowed = self._checks.counts.pages_without_overlap != paginator.max_pages
         if not (may_be_full and is_allowed) or paginator.next_place or says_done(paginator, page):
@@ -91,6 +92,13 @@ class Ends:
             self.is_past_total = self.is_checking_total = True
             return paginator.guess(request, page)
         return None
+
+    def _steps_over_total(self, request: PageRequest, page: Page) -> bool:
+        """Whether the total ends within this page, as it also does where an API moves the last offset back."""
+        offset = self._paginator
+        if not (isinstance(offset, Offset) and offset.step and offset.pages_left(request, page) is None):
+            return False
+        return bool(request.get(offset.param) - (offset.start == 1) < (page.read_count(offset.total) or 0))
 
     def _by_the_page(self, request: PageRequest, page: Page) -> PageRequest | None:
         paginator, counts = self._paginator, self._checks.counts

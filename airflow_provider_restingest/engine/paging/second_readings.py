@@ -71,7 +71,7 @@ class SecondReadings:
         known, third = set(self._checks.identities(second)), self._read(request)
         if third and not known.isdisjoint(self._checks.identities(third)):
             return True
-        if not (third and _look_alike(second, third)):
+        if not (third and look_alike(second, third)):
             raise PaginationError(
                 "the API sends other rows each time that the page before is asked for. If it moves on with every "
                 "request, as a queue or a scroll does, set read_twice=False. If its order is random, have it sort"
@@ -91,7 +91,7 @@ def _has_shifted(before: list[bytes], now: list[bytes]) -> bool:
     return has_moved and present != set(before)
 
 
-def _look_alike(one: Page, other: Page) -> bool:
+def look_alike(one: Page, other: Page) -> bool:
     """Whether both may hold the same rows: of the fields that differ from row to row, one has the same values."""
     theirs = _values_by_field(other)
     return any(len(values) > 1 and values == theirs.get(field) for field, values in _values_by_field(one).items())

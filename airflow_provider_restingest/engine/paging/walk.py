@@ -7,10 +7,11 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from urllib.parse import unquote
 
-from ..common.errors import PaginationError, ResponseError, RestIngestError
+from ..common.errors import AuthError, PaginationError, ResponseError, RestIngestError
 from ..config.paginators import OnePage, PageRequest
 from ..http.client import Attempts
 from ..http.request import Request
+from .behind_total import has_new_rows
 from .checks import WalkChecks
 from .ends import Ends, Ties, check_offset, next_request
 from .fetch import NoPage, PageFetcher
@@ -121,16 +122,18 @@ class Walk:
 
     def _answer(self, request: PageRequest) -> Answer | None:
         """None if the request only checks that the total is the end, and brings no new rows, for whatever reason."""
-        if not self._ends.is_checking_total:
+        if not (self._ends.is_checking_total and (last := self._previous)):
             return self._ahead.take(request)
         try:
             result, attempts = self._ahead.take(request)
-        except ResponseError as error:
-            if error.asks_to_wait:
+        except (ResponseError, AuthError) as error:
+            if error.asks_to_wait if isinstance(error, ResponseError) else error.transient:
                 raise
             return None
-        has_new_rows = isinstance(result, Page) and self._checks.has_new_rows(self._rows.peek(result))
-        return (result, attempts) if has_new_rows else None
+        if isinstance(result, NoPage):
+            return None
+        is_new = has_new_rows(self._checks, last[1], self._rows.peek(result), lambda: self._probe(last[0]))
+        return (result, attempts) if is_new else None
 
     def _join(self, request: PageRequest, page: Page) -> None:
         """While the page before is read again, the next one is on its way, so that the walk takes no longer."""

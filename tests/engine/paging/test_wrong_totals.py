@@ -22,9 +22,13 @@ ROWS = {
 }
 PAST_THE_END = {
     "400": lambda last: Reply({}, 400),
+    "401": lambda last: Reply({}, 401),
+    "403": lambda last: Reply({}, 403),
     "404": lambda last: Reply({}, 404),
     "500": lambda last: Reply({}, 500),
     "no_list": lambda last: Reply({"message": "No rows"}),
+    "placeholder": lambda last: Reply({"data": [{"message": "No rows"}]}),
+    "last_row": lambda last: last + SIZE - 1,
     "last_page": lambda last: last,
     "first_page": lambda last: 0,
 }
@@ -85,6 +89,35 @@ def test_last_page_that_comes_again_with_other_values(serve, name, kind):
         return serving(request)
 
     assert numbers(serve(respond), PAGINATORS[name], connection=IN_TURN) == list(range(60))
+
+
+@pytest.mark.parametrize("kind", ROWS)
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_row_that_is_added_in_front_just_before_the_check(serve, name, kind):
+    rows = [ROWS[kind](n) for n in range(60)]
+    grown = reporting([ROWS[kind](-1), *rows], 61)
+    api = serve(lambda r: reporting(rows, 60, quirk=lambda at: grown(r) if at >= 60 else None)(r))
+    assert numbers(api, PAGINATORS[name], connection=IN_TURN) == list(range(60))
+
+
+@pytest.mark.parametrize("remake", [lambda rows, n: rows[n:] + rows[:n], lambda rows, n: [r | {"at": n} for r in rows]])
+@pytest.mark.parametrize("name", ["offset", "page", "pages"])
+def test_only_page_that_comes_again_in_another_form(serve, name, remake):
+    rows = [{"n": n} for n in range(15)]
+    api = serve(lambda r: {"data": remake(rows, r.number), "total": 15, "pages": 1})
+    assert numbers(api, PAGINATORS[name]) == list(range(15))
+
+
+@pytest.mark.parametrize("shared", [{}, {"id": 7}])
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_rows_behind_the_total_that_only_look_like_the_last(serve, name, shared):
+    api = serve(reporting([{"n": n, "hour": n % SIZE} | shared for n in range(70)], 40))
+    assert numbers(api, PAGINATORS[name]) == list(range(70))
+
+
+def test_step_where_the_last_offset_is_moved_back(serve):
+    api = serve(reporting(records(0, 50), 50, quirk=lambda at: min(at, 30)))
+    assert load(api, PAGINATORS["step"], key="id") == list(range(50))
 
 
 def test_page_that_is_refused_behind_a_usual_cap(serve):

@@ -71,6 +71,8 @@ class WalkChecks:
         total_before = self.counts.latest_total
         self.note_total(page, left_out=1 if self.counts.overlapped and page.count else 0)
         digest_before, self.digest = self.digest, self.sample_digest(page)
+        if page.count and not self.counts.first_page:
+            self.counts.first_page = self.digest.hex()
         self._note_removals(page)
         if not page.count:
             self._admit_empty(request, page)
@@ -102,7 +104,8 @@ class WalkChecks:
         may_be_last = self.counts.overlapped and page.count and page.content.last == self._last_record
         if may_be_last and all(identity in self._seen_rows for identity in self.identities(page)):
             return True
-        return self.sample_digest(page) in self._seen_pages
+        sample = self.sample_digest(page)
+        return sample in self._seen_pages or sample.hex() == self.counts.first_page
 
     def has_new_rows(self, page: Page) -> bool:
         return not (all(identity in self._seen_rows for identity in self.identities(page)) or self.has_seen(page))

@@ -16,6 +16,8 @@ class WalkCounts:
     """Those of the received rows that would be known if they came again."""
     repeats: dict[str, str] = field(default_factory=dict)
     """Some of the rows that came again on a later page: the digests of each one's identity and of its later copy."""
+    first_page: str = ""
+    """Its digest, as some APIs send it again behind the last."""
 
     total_place: str | None = None
     """Where the replies show a total, whether or not the paginator names it."""

@@ -115,6 +115,18 @@ def test_rows_behind_the_total_that_only_look_like_the_last(serve, name, shared)
     assert numbers(api, PAGINATORS[name]) == list(range(70))
 
 
+@pytest.mark.parametrize("name", ["offset", "pages"])
+def test_first_page_behind_the_total_of_a_resumed_walk(serve, name):
+    rows, settings = [{"n": n} for n in range(1200)], {"run_id": "run", "connection": IN_TURN}
+    api = serve(reporting(rows, 1200, quirk=lambda at: Reply({}, 400) if at == 1100 else None))
+    with refused("ResponseError", "400"):
+        numbers(api, PAGINATORS[name], **settings)
+    api.respond = reporting(rows, 1200, quirk=lambda at: 0 if at >= 1200 else None)
+    api.requests.clear()
+    assert numbers(api, PAGINATORS[name], **settings) == list(range(1200))
+    assert len(api.requests) < 20
+
+
 def test_step_where_the_last_offset_is_moved_back(serve):
     api = serve(reporting(records(0, 50), 50, quirk=lambda at: min(at, 30)))
     assert load(api, PAGINATORS["step"], key="id") == list(range(50))

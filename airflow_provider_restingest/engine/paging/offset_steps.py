@@ -19,17 +19,16 @@ class OffsetSteps:
     def __init__(self, paginator: Paginator, probe: Callable[[PageRequest], Page | None], checks: WalkChecks) -> None:
         self._paginator, self._probe, self._checks = paginator, probe, checks
         self._clean_probes = 0
-        self._rows_before: list[bytes] = []
 
-    def check(self, request: PageRequest, page: Page, following: PageRequest | None) -> None:
-        """Call with each page that is counted in."""
+    def check(self, previous: Page | None, request: PageRequest, page: Page, following: PageRequest | None) -> None:
+        """Call with each page that is counted in, and the one before it."""
         offset = self._paginator
         if not (isinstance(offset, Offset) and page.count):
             return
         if offset.step:
             self._refuse_skip(offset, request, page, following)
-        elif not self._checks.identify and id_of(page.content.last) is None:  # the checks know any other row again
-            self._refuse_repeat(offset, request, page)
+        elif previous and not self._checks.identify and id_of(page.content.last) is None:
+            self._refuse_repeat(offset, previous, request, page)  # the checks know any other row again
 
     def _refuse_skip(self, offset: Offset, request: PageRequest, page: Page, following: PageRequest | None) -> None:
         """After a cap, the offset right behind the page's rows gives some that neither neighbour has."""
@@ -49,15 +48,12 @@ class OffsetSteps:
             )
         self._clean_probes += 1
 
-    def _refuse_repeat(self, offset: Offset, request: PageRequest, page: Page) -> None:
+    def _refuse_repeat(self, offset: Offset, previous: Page, request: PageRequest, page: Page) -> None:
         """Rows without ids may just be alike. If so, a page that starts one row earlier has the last and the first."""
-        before, self._rows_before = self._rows_before, []
-        if not before and page.count == offset.size:
+        if previous.count in (0, offset.size):
             return
-        rows = self._checks.identities(page)
-        if page.count != offset.size:
-            self._rows_before = rows
-        if not (before and _ends_on_start_of(before, rows)):
+        before, rows = self._checks.identities(previous), self._checks.identities(page)
+        if not _ends_on_start_of(before, rows):
             return
         across = self._rows(request.put(offset.param, request.get(offset.param) - 1))
         is_rounded = across == before

@@ -167,7 +167,7 @@ class Walk:
             self._ends.check_empty_end(previous, page)
         if following and not isinstance(outer, MainRows):
             check_offset(self._endpoint, reply, page, is_nested=bool(outer and not outer.is_filter))
-        self._steps.check(request, page, following)
+        self._steps.check(previous[1] if previous else None, request, page, following)
         is_scroll = request == following or (previous is not None and request == previous[0])
         if is_scroll and attempts.maybe_served and not self._ends.is_past_total:
             checks.doubt_scroll()

@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.engine.paging.test_joins import OFFSET, SIZE, listing
+from tests.engine.paging.test_joins import IN_TURN, OFFSET, SIZE, listing
 from tests.engine.paging.test_wrong_totals import numbers
-from tests.support.api import refused
+from tests.support.api import Reply, refused
 
 
-def hiding(hidden):
-    return [{"n": n, "hidden": True} if n in hidden else {"n": n} for n in range(70)]
+def hiding(hidden, count=70):
+    return [{"n": n, "hidden": True} if n in hidden else {"n": n} for n in range(count)]
 
 
 @pytest.mark.parametrize("paginate", [OFFSET, OFFSET | {"read_twice": False}, {"type": "offset"}])
@@ -16,6 +16,18 @@ def hiding(hidden):
 def test_rows_without_ids_are_not_doubled(serve, hidden, paginate):
     with refused("PaginationError", "hides rows", "`step`"):
         numbers(serve(listing(hiding(hidden))), paginate)
+
+
+def test_nor_by_a_try_that_goes_on_behind_the_short_page(serve):
+    rows, settings = hiding({1090}, 1200), {"run_id": "run", "connection": IN_TURN}
+    api = serve(listing(rows, quirk=lambda at: Reply({}, 400) if at == 1099 else None))
+    with refused("ResponseError", "400"):
+        numbers(api, OFFSET, **settings)
+    api.respond = listing(rows)
+    api.requests.clear()
+    with refused("PaginationError", "hides rows"):
+        numbers(api, OFFSET, **settings)
+    assert len(api.requests) < 10
 
 
 @pytest.mark.parametrize("fix", [{"paginate": OFFSET | {"step": SIZE}}, {"paginate": OFFSET, "key": "n"}])

@@ -181,9 +181,14 @@ class Offset(Paginator):
             return None
         if (total := page.read_count(self.total)) is None:
             raise PaginationError(f"a fixed step needs a total on every page, and there is no number at {self.total!r}")
-        position: int = request.get(self.param) - (1 if self.start == 1 else 0)
+        position = self.rows_before(request)
         # Rows past the total show that it is none, as where an API counts only for the first page.
         return None if page.count and position + page.count > total else max(0, (total - 1 - position) // self.step)
+
+    def rows_before(self, request: PageRequest) -> int:
+        """How many rows of the list stand before the request's page."""
+        offset: int = request.get(self.param)
+        return offset - (1 if self.start == 1 else 0)
 
     def rows_expected(self, total: int) -> int | None:
         # 0 and 1 are the two ways to count from the first row. A later start leaves rows out on purpose.

@@ -11,7 +11,7 @@ from .second_readings import look_alike
 
 def has_new_rows(checks: WalkChecks, last: Page, page: Page, read_last_again: Callable[[], Page | None]) -> bool:
     """`last` is the page that made up the total."""
-    if not checks.has_new_rows(page) or _is_placeholder(last, page):
+    if checks.knows_all_rows(page) or checks.has_seen(page) or _is_placeholder(last, page):
         return False
     if checks.counts.identified:
         return True

@@ -102,13 +102,13 @@ class WalkChecks:
     def has_seen(self, page: Page) -> bool:
         # Pages that overlap are cut at other rows than the last page that an API sends again past its end.
         may_be_last = self.counts.overlapped and page.count and page.content.last == self._last_record
-        if may_be_last and all(identity in self._seen_rows for identity in self.identities(page)):
+        if may_be_last and self.knows_all_rows(page):
             return True
         sample = self.sample_digest(page)
         return sample in self._seen_pages or sample.hex() == self.counts.first_page
 
-    def has_new_rows(self, page: Page) -> bool:
-        return not (all(identity in self._seen_rows for identity in self.identities(page)) or self.has_seen(page))
+    def knows_all_rows(self, page: Page) -> bool:
+        return all(identity in self._seen_rows for identity in self.identities(page))
 
     def sample_digest(self, page: Page) -> bytes:
         """Stands for a page's rows. Where they have ids or keys that differ, a few of them tell it from any other."""

@@ -98,7 +98,7 @@ class Ends:
         offset = self._paginator
         if not (isinstance(offset, Offset) and offset.step and offset.pages_left(request, page) is None):
             return False
-        return bool(request.get(offset.param) - (offset.start == 1) < (page.read_count(offset.total) or 0))
+        return offset.rows_before(request) < (page.read_count(offset.total) or 0)
 
     def _by_the_page(self, request: PageRequest, page: Page) -> PageRequest | None:
         paginator, counts = self._paginator, self._checks.counts

@@ -126,8 +126,12 @@ class Walk:
             return self._ahead.take(request)
         try:
             result, attempts = self._ahead.take(request)
-        except (ResponseError, AuthError) as error:
-            if error.asks_to_wait if isinstance(error, ResponseError) else error.transient:
+        except ResponseError as error:
+            if error.asks_to_wait:
+                raise
+            return None
+        except AuthError as error:
+            if error.transient:
                 raise
             return None
         if isinstance(result, NoPage):

@@ -12,6 +12,8 @@ from typing import Any
 
 import msgspec
 
+from .byte_counts import count_byte
+
 Number = msgspec.Raw
 """A number with a fraction or an exponent, exactly as it was written."""
 
@@ -62,11 +64,7 @@ def have_same_members(text: bytes, written_again: bytes, *, may_escape_colons: b
     """False if a parser has dropped a repeated key. Each member has a colon, and those in strings are in both."""
     if may_escape_colons and b"\\u003" in text and _ESCAPED_COLON.search(text):
         text, written_again = (_ESCAPED_COLON.sub(b":", each.replace(b"\\\\", b"")) for each in (text, written_again))
-    return _colons_in(text) == _colons_in(written_again)
-
-
-def _colons_in(text: bytes) -> int:
-    return len(text) - len(text.replace(b":", b""))  # on long texts three times as fast as `count`
+    return count_byte(text, b":") == count_byte(written_again, b":")
 
 
 def object_with_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:

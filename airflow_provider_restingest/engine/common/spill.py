@@ -28,6 +28,8 @@ class Segment:
     size: int
     """About how many bytes of the body they took."""
     holds_spilled: bool = False
+    buffers: Sequence[slice] = ()
+    """Where a pickle's Arrow buffers are within the segment. They follow it, so that they need not be copied."""
 
 
 @dataclass
@@ -64,8 +66,10 @@ class Spill:
             holds_spilled = Spilled in map(type, values.values() if isinstance(values, dict) else values)
             if not (holds_spilled or self.may_hold_dates):
                 return self.store_json(encode(values), len(values), size)  # several times as fast as pickle
-        data = pickle.dumps(values, pickle.HIGHEST_PROTOCOL)  # safe to load: the file has no name and one writer
-        return Segment(self._file.append(data), len(data), "pickle", len(values), size, holds_spilled)
+        buffers: list[pickle.PickleBuffer] = []
+        data = pickle.dumps(values, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+        offset, [_, *places] = self._file.append_aligned([data, *map(pickle.PickleBuffer.raw, buffers)])
+        return Segment(offset, self._file.size - offset, "pickle", len(values), size, holds_spilled, places)
 
     def store_json(self, text: bytes, count: int, size: int) -> Segment:
         return Segment(self._file.append(text), len(text), "json", count, size)
@@ -78,9 +82,10 @@ class Spill:
         return self._file.read(segment.offset, segment.length)
 
     def load(self, segment: Segment) -> Any:
+        if segment.form == "pickle":  # safe to load: the file has no name and one writer
+            view = memoryview(self._file.view(segment.offset, segment.length))
+            return pickle.loads(view, buffers=[view[place] for place in segment.buffers])
         data = self.read(segment)
-        if segment.form == "pickle":
-            return pickle.loads(data)
         return load_all_values(data if segment.form == "json" else b"[%s]" % data.replace(b"\n", b","))
 
     def parts(self, node: Any) -> Iterable[Any]:

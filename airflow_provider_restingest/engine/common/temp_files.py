@@ -6,7 +6,7 @@ import mmap
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -35,7 +35,7 @@ class SpillFile:
     def __del__(self) -> None:
         discard(self._file)
 
-    def append(self, *parts: bytes) -> int:
+    def append(self, *parts: bytes | memoryview) -> int:
         """Returns the offset at which the parts start."""
         offset, length = self.size, sum(map(len, parts))
         if not offset and length <= _MOST_HELD_BYTES:
@@ -45,7 +45,19 @@ class SpillFile:
         self.size += length
         return offset
 
-    def _write(self, offset: int, parts: list[bytes]) -> None:
+    def append_aligned(self, parts: Iterable[bytes | memoryview]) -> tuple[int, list[slice]]:
+        """Start each part at a multiple of ALIGNMENT. Returns the offset of the first, and where each is from there."""
+        gap = bytes(-self.size % ALIGNMENT)
+        padded: list[bytes | memoryview] = [gap]
+        places, start = [], 0
+        for part in parts:
+            padding = bytes(-len(part) % ALIGNMENT)
+            padded += [part, padding]
+            places.append(slice(start, start + len(part)))
+            start += len(part) + len(padding)
+        return self.append(*padded) + len(gap), places
+
+    def _write(self, offset: int, parts: list[bytes | memoryview]) -> None:
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
             self._file.seek(offset)

@@ -36,6 +36,7 @@ def _as_plain_time(value: Any) -> str:
 
 decode = msgspec.json.Decoder(float_hook=Number).decode
 encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_as_plain_time).encode
+encode_lines = msgspec.json.Encoder(decimal_format="number", enc_hook=_as_plain_time).encode_lines
 encode_sorted = msgspec.json.Encoder(decimal_format="number", enc_hook=_as_plain_time, order="sorted").encode
 encode_with_dicts_sorted = msgspec.json.Encoder(
     decimal_format="number", enc_hook=_as_plain_time, order="deterministic"

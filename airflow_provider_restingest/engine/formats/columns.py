@@ -145,7 +145,12 @@ def are_numbers(array: pa.Array) -> bool:
 
 def numbers_of(written: bytes) -> pa.Array:
     """The column of numbers and nulls that are written with commas between them, and no blanks."""
-    texts = split(written, b",").view(pa.binary())
+    return json_texts_of(written, b",")
+
+
+def json_texts_of(written: bytes, separator: bytes) -> pa.Array:
+    """The JSON of each value between the separators, in a binary array. A null is Arrow's own."""
+    texts = split(written, separator).view(pa.binary())
     return pc.if_else(pc.equal(texts, b"null"), None, texts) if b"n" in written else texts
 
 

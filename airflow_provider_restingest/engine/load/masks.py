@@ -20,9 +20,13 @@ def both(one: Mask, other: Mask) -> Mask:
 
 def to_mask(is_true: pa.Array) -> Mask:
     """Null counts as false."""
-    numbers = is_true.fill_null(False).cast(pa.uint8())
-    mask: Mask = numbers.buffers()[1].slice(numbers.offset, len(numbers)).to_pybytes()
-    return mask
+    return to_bytes(is_true.fill_null(False))
+
+
+def to_bytes(values: pa.Array) -> bytes:
+    """A byte for each boolean or small number. There must be no nulls."""
+    numbers = values.cast(pa.uint8())
+    return bytes(numbers.buffers()[1].slice(numbers.offset, len(numbers)))
 
 
 def from_mask(mask: Mask) -> pa.Array:

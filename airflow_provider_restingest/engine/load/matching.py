@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..tables.columns import FINGERPRINT, GONE, SENT, VERSION
-from .masks import Mask
+from .masks import Mask, to_bytes
 from .rowset import IDENTITY, POSITION, RowSet, first_of_each
 from .table_plan import TablePlan
 
@@ -43,6 +43,9 @@ class Fates:
             if len(keys) < len(fetched):
                 winners = _last_words(winners)
             fates = self._decide(winners, self._stored_beside(winners, theirs))
+            if len(winners) == len(fetched):  # then they are in their order
+                self._fates[:] = to_bytes(fates.combine_chunks())
+                continue
             for position, fate in zip(winners[POSITION].to_pylist(), fates.to_pylist(), strict=True):
                 self._fates[position] = fate
 

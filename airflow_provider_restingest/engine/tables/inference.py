@@ -7,6 +7,7 @@ from types import NoneType
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..common.json_values import Number, as_text, encode, survives_as_float
 from ..formats.columns import are_numbers, as_list, numbers_of, numbers_written
@@ -68,16 +69,32 @@ def array_to_chunk(array: pa.Array) -> Chunk:
 
 
 def _numbers(numbers: pa.Array, written: bytes) -> Chunk:
-    array = numbers.view(_STRING)
+    texts = numbers.view(_STRING)
     # With each digit made a 0, the longest runs are found by a few searches, and no number is looked at alone.
     shapes = b"," + written.translate(_DIGITS_AS_ZERO, b"-")
     whole_digits, scale = _longest_run(shapes, b","), _longest_run(shapes, b".")
     if b"e" in shapes or max(whole_digits, scale) > _LONGEST_MEASURED:
-        return array, _measure_one_by_one(array.drop_null().to_pylist())
-    fits_float = whole_digits + scale <= _FLOAT_SAFE_DIGITS or all(
-        _fits_float(text) for text in written.decode().split(",") if len(text) > _FLOAT_SAFE_DIGITS
-    )
-    return array, ColumnType.of_numbers(whole_digits, scale, fits_float)
+        return texts, _measure_with_odd_ones(texts.drop_null())
+    fits_float = whole_digits + scale <= _FLOAT_SAFE_DIGITS or _all_fit_floats(texts)
+    return texts, ColumnType.of_numbers(whole_digits, scale, fits_float)
+
+
+def _measure_with_odd_ones(texts: pa.Array) -> ColumnType:
+    """So that a few numbers with an exponent, or with very many digits, do not slow down all the others."""
+    is_odd = pc.match_substring_regex(texts, rf"[eE]|\d{{{_LONGEST_MEASURED + 1}}}")
+    if plain := texts.filter(pc.invert(is_odd)).view(pa.binary()):
+        _, kind = _numbers(plain, numbers_written(plain))
+        kind = kind.widen(_measure_one_by_one(texts.filter(is_odd).to_pylist()))
+        if kind != TEXT:  # which it may be only for the 0 of a 0.5
+            return kind
+    return _measure_one_by_one(texts.to_pylist())
+
+
+def _all_fit_floats(texts: pa.Array) -> bool:
+    """Most long numbers are floats that a server wrote with their shortest digits, as Arrow does."""
+    long = texts.filter(pc.greater(pc.binary_length(texts), _FLOAT_SAFE_DIGITS))
+    respelled = long.filter(pc.not_equal(long.cast(pa.float64()).cast(_STRING), long))
+    return all(map(_fits_float, respelled.to_pylist()))
 
 
 def _longest_run(shapes: bytes, after: bytes) -> int:

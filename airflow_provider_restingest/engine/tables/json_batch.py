@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.json
 
 from ..common.fields import KeyPath
-from ..common.json_values import Number, encode
+from ..common.json_values import Number, encode, encode_lines
 from ..common.other_process import OtherProcess
-from ..formats.columns import Column, numbers_of
+from ..formats.columns import Column, json_texts_of, numbers_of
 from ..formats.undecoded import Undecoded, as_held, records_in_lines
 from .cells import Rows
 from .json_columns import Arrays, JsonColumns
@@ -24,7 +24,6 @@ DIGEST = "#digest"
 """Carried beside records whose fingerprint was taken while they were parsed."""
 
 _IN_NUMBERS = b"0123456789.,-+eEnul"  # the bytes of a list of numbers and nulls
-_as_lines = msgspec.json.Encoder().encode_lines
 
 
 class JsonBatch:
@@ -46,7 +45,7 @@ class JsonBatch:
 
     def add(self, rows: Rows, size: int) -> None:
         """Raises DoesNotFit, and then changes nothing."""
-        layout, lines = self.layout, _as_lines(as_held(rows.records))
+        layout, lines = self.layout, encode_lines(as_held(rows.records))
         piece = lines, list(rows.added.values()) if self._takes_digests else []
         if not self.process:
             layout.picker.pick(piece, self._picks, self._takes_digests)
@@ -119,8 +118,8 @@ def _columns(
 ) -> JsonColumns:
     columns: dict[KeyPath, Column | Arrays] = {} if parsed is None else dict(_leaves(parsed, ()))
     for path, values in picks.values.items():
-        if layout.kinds[path] is list:
-            columns[path] = pa.array(values, pa.binary()).view(pa.string())
+        if layout.kinds[path] is list and values:
+            columns[path] = json_texts_of(b"\n".join(values), b"\n").view(pa.string())
         elif layout.kinds[path] is Number and values:
             if (written := b",".join(values)).translate(None, _IN_NUMBERS):
                 raise DoesNotFit

@@ -16,7 +16,14 @@ import msgspec
 from msgspec import UNSET
 
 from ..common.duplicates import digests
-from ..common.json_values import Number, encode, encode_sorted, encode_with_dicts_sorted, have_same_members
+from ..common.json_values import (
+    Number,
+    encode,
+    encode_lines,
+    encode_sorted,
+    encode_with_dicts_sorted,
+    have_same_members,
+)
 
 KeyPath = tuple[str, ...]  # as in common/fields.py, which imports pydantic
 Kind: TypeAlias = "type | Fields | Items"
@@ -59,7 +66,7 @@ class Picks:
     count: int = 0
     digests: list[bytes] = field(default_factory=list)
     values: dict[KeyPath, list[Any]] = field(default_factory=dict)
-    """For `list` the JSON of each value, for Number that of each slice's values, and for `object` the values."""
+    """For `object` the values. Otherwise each slice's JSON: a line a value for `list`, between commas for Number."""
     lengths: dict[KeyPath, list[int]] = field(default_factory=dict)
     """Of each array that is Items."""
     items: dict[KeyPath, "Picks"] = field(default_factory=dict)
@@ -128,7 +135,7 @@ class Picker:
         for path, values in picks.values.items():
             found, kind = self._values_at(path, structs), self._kinds[path]
             if kind is list:
-                values += [None if value is None else encode(value) for value in found]
+                values.append(encode_lines(found)[:-1])
             elif kind is Number:
                 values.append(encode(found)[1:-1])
             else:

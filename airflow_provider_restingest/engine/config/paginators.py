@@ -70,9 +70,8 @@ class Paginator(Setting):
     `included` or `includes`."""
     read_twice: bool | None = None
     """Whether each page is asked for again after the next one, to notice rows that a deletion has moved between them.
-    It doubles the requests. Left out, that is done for offsets and page numbers, also within links, where neither ids
-    nor an overlap join the pages. Set it to `False` if no row is deleted during a load, or if the API moves on with
-    every request."""
+    It doubles the requests. Left out, that is done for offsets and page numbers, also within links, where the pages
+    cannot overlap. Set it to `False` if no row is deleted during a load, or if the API moves on with every request."""
 
     ends_on_404: ClassVar[bool] = False
 

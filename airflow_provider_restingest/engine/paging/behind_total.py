@@ -1,27 +1,63 @@
 """Judges the page behind a total: whether it brings rows, or is only the API's way to say that there are none."""
 
 from collections import Counter
-from collections.abc import Callable
 
 from ..common.duplicates import digest
+from ..common.errors import PaginationError
+from ..config.paginators import PageRequest, Paginator
 from .checks import WalkChecks
 from .page import Page
-from .second_readings import look_alike
+from .second_readings import Read, look_alike
+
+_Asked = tuple[PageRequest, Page]
 
 
-def has_new_rows(checks: WalkChecks, last: Page, page: Page, read_last_again: Callable[[], Page | None]) -> bool:
-    """`last` is the page that made up the total."""
-    if checks.knows_all_rows(page) or checks.has_seen(page) or _is_placeholder(last, page):
-        return False
-    if checks.counts.identified:
+class BehindTotal:
+    """For one walk. `last` is always the page that made up the total, with its request."""
+
+    def __init__(self, paginator: Paginator, checks: WalkChecks, probe: Read) -> None:
+        self._paginator, self._checks, self._probe = paginator, checks, probe
+
+    def has_new_rows(self, last: _Asked, request: PageRequest, page: Page) -> bool:
+        checks = self._checks
+        if checks.knows_all_rows(page) or self.is_page_again(last, request, page) or _is_placeholder(last[1], page):
+            return False
+        if checks.counts.identified:
+            return True
+        # Rows without ids are not remembered, but a clamped offset, or a list that has grown, repeats these.
+        before = _rows(last[1])
+        if _rows(page) <= before:
+            self._refuse_alike_rows(last, request, page)
+            return False
+        if look_alike(last[1], page) and (again := self._probe(last[0])):
+            return not before.keys().isdisjoint(_rows(again))  # or else a field is made for each reply
         return True
-    # Rows without ids are not remembered, but an API that clamps its offset, or a list that has grown, repeats these.
-    rows, before = _rows(page), _rows(last)
-    if rows <= before:
-        return False
-    if look_alike(last, page) and (again := read_last_again()):
-        return not before.keys().isdisjoint(_rows(again))  # or else a field is made for each reply
-    return True
+
+    def is_page_again(self, last: _Asked, request: PageRequest, page: Page) -> bool:
+        if not (page.count or page.removed.count):
+            return request == last[0]
+        if not self._checks.has_seen(page):
+            return False
+        # An only page also comes again where the API rounds offsets down, or takes page 0 for page 1.
+        if self._checks.counts.pages > 1 and not self._checks.has_ids(page) and _rows(page) == _rows(last[1]):
+            self._refuse_alike_rows(last, request, page)
+        return True
+
+    def _refuse_alike_rows(self, last: _Asked, request: PageRequest, page: Page) -> None:
+        """Rows without ids that repeat the last ones may be further rows, unless something explains the repeat."""
+        counts = self._checks.counts
+        has_grown = page.read_count(counts.total_place) not in (counts.latest_total, None)
+        if has_grown or not (counts.is_by_position and self._paginator.read_twice is not False):
+            return
+        further = self._paginator.guess(request, last[1])
+        if not (further and (beyond := self._probe(further))) or _rows(beyond) == _rows(page):
+            return  # the API refuses what lies behind its end, or answers it all alike
+        if (again := self._probe(last[0])) and _rows(again) == _rows(last[1]):
+            raise PaginationError(
+                "the page behind the total repeats the last rows, which have no id, so these may be the same rows or "
+                "further ones. Check `start`. If the total is capped or stale, set total=None. Or set `key`",
+                transient=True,
+            )
 
 
 def _rows(page: Page) -> Counter[bytes]:

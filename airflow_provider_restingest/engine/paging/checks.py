@@ -51,7 +51,7 @@ class WalkChecks:
         self._idle_requests: set[bytes] = set()
         self._recent_ends: deque[Any] = deque(maxlen=_MOST_STALLED_PAGES)
         self._known_ends: tuple[Page | None, list[Any]] = None, []
-        self._known_identities: tuple[Page | None, list[bytes], list[Any] | None] = None, [], None
+        self._known_identities: tuple[Page | None, list[bytes], bool] = None, [], False
         self._last_record: Any = None
         self.counts = WalkCounts()
         self.digest = b""
@@ -130,18 +130,13 @@ class WalkChecks:
 
     def has_ids(self, page: Page) -> bool:
         """Whether `identities` stay the same when a row is edited."""
-        return self._identified(page)[1] is not None
+        return self._identified(page)[1]
 
-    def ids(self, page: Page) -> list[Any]:
-        """Each row's id, or the value of its key. None for each, unless all rows have one."""
-        values = self._identified(page)[1] or [None] * page.count
-        return [value[0] if type(value) is list and len(value) == 1 else value for value in values]
-
-    def _identified(self, page: Page) -> tuple[list[bytes], list[Any] | None]:
+    def _identified(self, page: Page) -> tuple[list[bytes], bool]:
         if self._known_identities[0] is page:
             return self._known_identities[1:]
         found: list[bytes] = []
-        ids: list[Any] | None = []
+        has_ids = True
         last, may_move = page.content.last, self.counts.is_by_position or self.counts.may_be_by_position
         id_field = next((name for name in ID_FIELDS if name in last), None) if isinstance(last, dict) else None
         for batch in page.content.batches():
@@ -150,14 +145,11 @@ class WalkChecks:
             elif id_field and may_move:
                 values = _ids(batch.records, id_field)
             else:
-                values, ids = as_held(batch.records), None
-            if ids is None or any(map(isinstance, values, itertools.repeat(dict))):
-                ids = None
-            else:
-                ids += values
+                values, has_ids = as_held(batch.records), False
+            has_ids = has_ids and not any(map(isinstance, values, itertools.repeat(dict)))
             found += digests(values, encode)
-        self._known_identities = page, found, ids
-        return found, ids
+        self._known_identities = page, found, has_ids
+        return found, has_ids
 
     def count_new(self, identities: Sequence[bytes]) -> set[bytes]:
         """Count the rows that no earlier page had, and return their identities."""

@@ -1,9 +1,8 @@
 """Joins each page of a walk by position to the one before it, to notice a row that has slipped between them.
 
 A deletion moves the later rows forward, so one of them crosses on to a page that has been read. A total does not show
-that if another row is added meanwhile. Pages are joined in the cheapest of three ways that works:
+that if another row is added meanwhile. Pages are joined in the cheaper of two ways that works:
 
-- The total stands still and the ids run on, which takes no request.
 - An Offset asks from the last row of the page before, which has to come first.
 - The page before is asked for again, and has to hold the same rows.
 
@@ -19,7 +18,6 @@ from ..common.fields import as_count, id_of
 from ..config.paginators import Offset, PageRequest, Paginator
 from .checks import WalkChecks
 from .ends import says_done
-from .id_order import IdOrder
 from .page import Page
 from .second_readings import FirstReading, Read, SecondReadings
 
@@ -27,8 +25,6 @@ log = logging.getLogger(__name__)
 
 # From this size on, one row of overlap adds about 5% to the requests at most.
 _FEWEST_ROWS_TO_OVERLAP = 20
-# A list of smaller pages ends on a full one too often for that to be a sign of a capped total.
-_FEWEST_ROWS_OF_A_FULL_PAGE = 10
 
 
 @dataclass
@@ -79,34 +75,27 @@ class Joins:
         self._overlaps = overlaps or Overlaps(do_work=False, are_pages_given_again=False)
         self._before: FirstReading | None = None
         self._sign = _Sign.NONE
-        self._id_order = IdOrder()
-        self._has_run_on = True
-        """Whether the page before was the first, or was joined to its own predecessor by their ids."""
-        self._has_shown_total = True
-        """Whether the page before had the total, which some APIs count only for the first."""
+        self._is_paged_by_id = False
+        """Whether the latest page has one row, and its number may as well be that row's id."""
 
-    def reads_twice(self, page: Page, *, is_in_order: bool) -> bool:
-        """Whether the page before is to be read again, now that this one has come."""
-        return self._is_reading_twice and not self._is_joined_by_ids(page, is_in_order)
-
-    def keeps_reading_twice(self, page: Page) -> bool:
-        """Whether that is likely of the next pages too, as ids have joined neither this page nor the one before."""
-        return not (self._has_run_on or self._runs_on(page))
+    @property
+    def is_reading_twice(self) -> bool:
+        """Second readings are for pages that do not overlap, and end once rows are known to have moved."""
+        is_open = self._before is not None and not (self._checks.counts.has_shrunk or self._is_paged_by_id)
+        return is_open and self._may_read_twice and not self._may_overlap
 
     def may_be_full(self, page: Page) -> bool:
         """Whether no page is known to hold more rows. False too where pages cannot be compared with each other."""
-        counts = self._checks.counts
-        rows = page.count + bool(counts.overlapped)
-        if not self._may_read_twice or rows < max(_FEWEST_ROWS_OF_A_FULL_PAGE, self._overlaps.longest_page):
-            return False
-        return counts.pages > 1 or rows % 5 == 0  # of a first page, only a round number suggests it
+        rows = page.count + bool(self._checks.counts.overlapped)
+        return self._may_read_twice and rows >= max(1, self._overlaps.longest_page)
 
-    def as_sent(self, request: PageRequest) -> PageRequest | None:
-        """What is likely to be sent for the next page. None before the first overlap, which the API may refuse."""
+    def as_sent(self, request: PageRequest, before: Page) -> tuple[PageRequest, Page]:
+        """What is likely to be sent for the next page, and a page with as many rows as each later one will add."""
         if not (self._offset and self._may_overlap):
-            return request
-        place = self._offset.param
-        return request.put(place, request.get(place) - 1) if self._checks.counts.overlapped else None
+            return request, before
+        if not self._checks.counts.overlapped:
+            before = before.keeping([False] + [True] * (before.count - 1))
+        return request.put(self._offset.param, request.get(self._offset.param) - 1), before
 
     def begin(self, request: PageRequest, first_page: Page, *, may_overlap: bool) -> None:
         """Decide how the walk's pages are joined, before the checks count the first in."""
@@ -121,6 +110,7 @@ class Joins:
     def settle_cursor(self, before: tuple[PageRequest, Page], request: PageRequest, page: Page) -> None:
         """Find out whether a cursor is an offset or an id. That matters once the ids no longer count the rows."""
         counts = self._checks.counts
+        self._is_paged_by_id = counts.is_by_position and self._may_be_id(before, page)
         if not counts.may_be_by_position:
             return
         last_before, last = (as_count(id_of(each.content.last)) for each in (before[1], page))
@@ -134,12 +124,8 @@ class Joins:
 
     def note(self, request: PageRequest, page: Page) -> None:
         """Call with each page that is counted in."""
-        self._has_run_on = self._before is None or self._runs_on(page)
         self._before = None
         if page.count and (self._may_read_twice or self._may_overlap):
-            if self._is_total_steady:
-                self._id_order.add(self._checks.ids(page))
-                self._has_shown_total = self._shows_total(page)
             self._before = FirstReading(request, self._checks.identities(page), self._checks.has_ids(page))
             self._overlaps.longest_page = max(self._overlaps.longest_page, page.count)
 
@@ -198,7 +184,7 @@ class Joins:
         before, sign, counts = self._before, self._sign, self._checks.counts
         if before is None or counts.has_shrunk or request == before.request:
             return
-        if sign is _Sign.NONE and (not self._may_read_twice or (page and self._is_joined_by_ids(page, is_in_order))):
+        if sign is _Sign.NONE and (not self._may_read_twice or (page and self._is_paged_by_id)):
             return
         seems_to_end = sign is _Sign.END or (sign is _Sign.NONE and is_in_order and self._was_last(before))
         if seems_to_end and not (page and page.count):
@@ -215,7 +201,7 @@ class Joins:
 
     def check_last(self) -> None:
         """For a last page that was fetched ahead, and so may be older than the page before it."""
-        if self._before and self._is_reading_twice and not self._has_run_on:
+        if self._before and self.is_reading_twice:
             self._checks.counts.has_shrunk = self._has_changed(self._before)
 
     def _goes_on_at(self, rows: int, request: PageRequest, page: Page) -> bool:
@@ -226,28 +212,13 @@ class Joins:
         is_short = page.count < self._overlaps.longest_page and self._overlaps.is_only_last_page_short
         return is_short or self._checks.counts.received == self._checks.counts.latest_total
 
-    def _is_joined_by_ids(self, page: Page, is_in_order: bool) -> bool:
-        """A page that was fetched ahead needs a second reading unless ids join it at both of its ends."""
-        return (is_in_order or self._has_run_on) and self._runs_on(page)
-
-    def _runs_on(self, page: Page) -> bool:
-        """Ids alone are no proof, as a list may only seem to be sorted by them. So the total has to agree."""
-        return self._is_total_steady and self._shows_total(page) and self._id_order.runs_on(self._checks.ids(page))
-
-    def _shows_total(self, page: Page) -> bool:
-        return page.read_count(self._checks.counts.total_place) == self._checks.counts.latest_total
-
-    @property
-    def _is_total_steady(self) -> bool:
-        counts = self._checks.counts
-        is_shown = counts.total_place is not None and not self._paginator.read_twice
-        return is_shown and counts.largest_total == counts.smallest_total
-
-    @property
-    def _is_reading_twice(self) -> bool:
-        """Second readings are for pages that do not overlap, and end once rows are known to have moved."""
-        is_open = self._before is not None and not self._checks.counts.has_shrunk
-        return is_open and self._may_read_twice and not self._may_overlap
+    def _may_be_id(self, before: tuple[PageRequest, Page], page: Page) -> bool:
+        """Unless rows are asked for by count, the 2 that follows the id 1 and brings the id 2 need be no position."""
+        is_by_count = self._offset or getattr(self._paginator, "size", None)
+        if is_by_count or self._paginator.read_twice or not before[1].count == page.count == 1:
+            return False
+        last, next_id = (as_count(id_of(each.content.last)) for each in (before[1], page))
+        return last is not None and next_id == last + 1 and any(self._goes_on_at(n, *before) for n in (last, last + 1))
 
     @property
     def _may_read_twice(self) -> bool:
@@ -256,17 +227,14 @@ class Joins:
             return False
         if self._paginator.read_twice is not None:
             return self._paginator.read_twice
-        # Unless rows were asked for by count, the number of a page with one row may just as well be that row's id.
-        is_position = counts.received > counts.pages or bool(self._offset or getattr(self._paginator, "size", None))
-        return counts.is_by_position and is_position and self._overlaps.are_pages_given_again
+        return counts.is_by_position and self._overlaps.are_pages_given_again
 
     @property
     def _may_overlap(self) -> bool:
         counts = self._checks.counts
         if not counts.overlapping_page_size or self._overlaps.do_work is False:
             return False
-        may_run_on = self._is_total_steady and self._has_shown_total and self._id_order.has_no_holes
-        return bool(counts.overlapped) or (counts.identified == counts.received and not may_run_on)
+        return bool(counts.overlapped) or counts.identified == counts.received
 
     @property
     def _has_worked(self) -> bool:

@@ -11,7 +11,7 @@ from ..common.errors import AuthError, PaginationError, ResponseError, RestInges
 from ..config.paginators import OnePage, PageRequest
 from ..http.client import Attempts
 from ..http.request import Request
-from .behind_total import has_new_rows
+from .behind_total import BehindTotal
 from .checks import WalkChecks
 from .ends import Ends, Ties, check_offset, next_request
 from .fetch import NoPage, PageFetcher
@@ -54,6 +54,7 @@ class Walk:
         self._ends = Ends(endpoint, checks, checks_unpaged=fetcher.reads_records)
         self._ties = Ties(endpoint)
         self._steps = OffsetSteps(self._paginator, self._probe, checks)
+        self._behind_total = BehindTotal(self._paginator, checks, self._probe)
         self._request: PageRequest | None = self._paginator.first()
         self._previous: tuple[PageRequest, Page] | None = None
         self._rows = PagedRows(endpoint, checks)
@@ -136,17 +137,16 @@ class Walk:
             return None
         if isinstance(result, NoPage):
             return None
-        is_new = has_new_rows(self._checks, last[1], self._rows.peek(result), lambda: self._probe(last[0]))
-        return (result, attempts) if is_new else None
+        return (result, attempts) if self._behind_total.has_new_rows(last, request, self._rows.peek(result)) else None
 
     def _join(self, request: PageRequest, page: Page) -> None:
         """While the page before is read again, the next one is on its way, so that the walk takes no longer."""
         paginator, is_in_order = self._paginator, self._ahead.is_in_order
         if self._previous and self._fetcher.may_ask_again:
             self._joins.settle_cursor(self._previous, request, page)
-        if self._previous and page.count and self._joins.reads_twice(page, is_in_order=is_in_order):
+        if self._previous and page.count and self._joins.is_reading_twice:
             # A second reading has to follow the first of the next page.
-            if self._joins.keeps_reading_twice(page) and (arrived := self._ahead.arrived):
+            if arrived := self._ahead.arrived:
                 self._again.send(self._previous[0], page, 1 + arrived)
             is_allowed = paginator.max_pages is None or self.page_count + 1 < paginator.max_pages
             is_due = (rows_left := self._checks.rows_left) is None or rows_left > page.count
@@ -225,17 +225,12 @@ class Walk:
     def _is_repeat_at_the_end(self, request: PageRequest, page: Page) -> bool:
         if self._previous is None:
             return False
-        if self._ends.is_past_total and self._is_page_again(request, page):
+        if self._ends.is_past_total and self._behind_total.is_page_again(self._previous, request, page):
             return True
         # A `last:` cursor that includes its own row never comes to an empty page, only to that row again.
         may_be_inclusive = bool(self._endpoint.key) and self._paginator.reads_last_record
         is_short = page.count < self._ties.longest_page
         return may_be_inclusive and is_short and page.content.last == self._previous[1].content.last
-
-    def _is_page_again(self, request: PageRequest, page: Page) -> bool:
-        if page.count or page.removed.count:
-            return self._checks.has_seen(page)
-        return self._previous is not None and request == self._previous[0]
 
     def _read_again(self) -> Iterator[FetchedPage]:
         if not self._fetcher.may_ask_again:
@@ -378,10 +373,10 @@ class Walk:
         if following is None:
             return 1.0
         paginator, left = self._paginator, self._pages_left(request, page)
-        if sent := self._joins.as_sent(following):
-            ends_full = left and sent == following and self._checks.rows_left == left * page.count
-            due = (left or 0) + bool(ends_full and self._joins.may_be_full(page))  # with the check of the total
-            self._ahead.send(sent, page, min(due, (paginator.max_pages or sys.maxsize) - self.page_count))
+        sent, like = self._joins.as_sent(following, page) if left else (following, page)
+        ends_full = left and self._checks.rows_left == left * like.count and sent == following
+        due = (left or 0) + bool(ends_full and self._joins.may_be_full(page))  # with the check of the total
+        self._ahead.send(sent, like, min(due, (paginator.max_pages or sys.maxsize) - self.page_count))
         return None if left is None else self.page_count / (self.page_count + max(1, left))
 
     def _describe(self, request: PageRequest | None) -> str:

@@ -83,8 +83,8 @@ class PagingSearch:
         if total is not None:
             is_checked = paginator is not None and bool(paginator.total)
             self._notes.say(f"The API reports {total:,} rows{', which a load must reach' if is_checked else ''}.")
-        elif found and isinstance(paginator, PageNumber) and self._looks_full and paginator.read_twice is None:
-            self._notes.say("The API shows no total, so a load asks for each page twice. See `read_twice`.")
+        if found and isinstance(paginator, PageNumber) and self._looks_full and paginator.read_twice is None:
+            self._notes.say("A load asks for each page twice, to notice rows that move. See `read_twice`.")
         return endpoint, Paging(found is not None, total, zero_based, self._cap)
 
     def _from_the_start(self, found: Endpoint) -> Endpoint:

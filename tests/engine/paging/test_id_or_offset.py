@@ -61,3 +61,30 @@ def test_hole_shows_an_id(serve, hole):
     ids = [n for n in range(1, 100) if n != hole]
     api = serve(by_id([{"id": n} for n in ids], 1))
     assert (load(api, CURSOR), len(api.requests)) == (ids, 5)
+
+
+ONE_ROW = {"page": {"type": "page", "start": 1}, "link": {"type": "next_url", "next": "$.next"}}
+
+
+def one_row_to_a_page(rows, deleted_after=None):
+    def respond(request):
+        number = int(request.query.get("page", 1))
+        reply = {"data": rows[number - 1 : number], "next": f"?page={number + 1}" if rows[number:] else None}
+        if request.number == deleted_after:
+            del rows[0]
+        return reply
+
+    return respond
+
+
+def test_pages_that_are_numbered_like_their_one_row_are_read_once(serve):
+    api = serve(one_row_to_a_page(records(1, 6)))
+    assert (load(api, ONE_ROW["link"]), len(api.requests)) == ([1, 2, 3, 4, 5], 5)
+
+
+@pytest.mark.parametrize("after", range(1, 5))
+@pytest.mark.parametrize("ids", [[1, 2, 3, 4, 5], [0, 1, 2, 3, 4], [7, 8, 9, 10, 11], list("abcde")], ids=str)
+@pytest.mark.parametrize("name", ONE_ROW)
+def test_deletion_among_pages_of_one_row(serve, name, ids, after):
+    api = serve(one_row_to_a_page([{"id": each} for each in ids], after))
+    assert load(api, ONE_ROW[name], key="id", connection=IN_TURN) == ids

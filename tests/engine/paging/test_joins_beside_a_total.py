@@ -73,60 +73,44 @@ def test_rows_are_replaced_at_random(serve, name, ids, seed):
     assert max(loaded.values()) == 1
 
 
-@pytest.mark.parametrize("key", ["id", []])
-@pytest.mark.parametrize("ids", ["rising", "falling"])
-@pytest.mark.parametrize("name", NAMED)
-def test_ids_that_run_on_take_no_request(serve, name, ids, key):
-    rows = rows_with(ids, 130)
-    api = serve(counted(rows))
-    assert (load(api, NAMED[name], key=key), len(api.requests)) == (ids_of(rows), 7)
-
-
-def test_only_a_hole_between_two_pages_takes_a_second_reading(serve):
-    rows = [{"id": n} for n in range(102) if n not in (7, 41)]
-    api = serve(counted(rows))
-    assert load(api, NAMED["page_named"], connection=IN_TURN) == ids_of(rows)
-    assert [int(request.query["page"]) for request in api.requests] == [1, 2, 3, 2, 4, 5, 6]
-
-
-def test_ids_do_not_join_a_list_that_has_shown_another_order(serve):
-    rows = [{"id": n} for n in [1, 0, *range(2, 20), 99, *range(20, 50)]]
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_row_between_two_ids_that_run_on(serve, name):
+    rows = [{"id": n} for n in [*range(20), 99, *range(20, 50)]]
 
     def replace_a_row(request):
         if request.number == 1:
             rows[:] = [*rows[1:], {"id": 50}]
 
-    assert 99 in load(serve(counted(rows, replace_a_row)), NAMED["page_named"], key="id")
+    assert 99 in load(serve(counted(rows, replace_a_row)), PAGINATORS[name], key="id")
 
 
-@pytest.mark.parametrize(("read_twice", "requests"), [(True, 7), (False, 4)])
-@pytest.mark.parametrize("ids", ["rising", "text"])
-def test_read_twice_decides(serve, ids, read_twice, requests):
-    api = serve(counted(rows_with(ids, 70)))
+@pytest.mark.parametrize(("read_twice", "requests"), [(None, 7), (False, 4)])
+def test_read_twice_decides(serve, read_twice, requests):
+    api = serve(counted(rows_with("rising", 70)))
     load(api, NAMED["page_named"] | {"read_twice": read_twice}, connection=IN_TURN)
     assert len(api.requests) == requests
 
 
 def test_pages_that_overlap_are_fetched_in_parallel(serve):
-    rows, together = rows_with("text", 110), threading.Barrier(4, timeout=20)
+    rows, together = rows_with("text", 90), threading.Barrier(4, timeout=20)
     serving = counted(rows)
 
     def respond(request):
-        if request.number > 2:
+        if request.number > 1:
             together.wait()
         return serving(request)
 
     api = serve(respond)
     assert load(api, NAMED["offset_named"], connection={"concurrency": 4, "retries": 0}) == ids_of(rows)
-    assert sorted(offsets(api)) == [0, 19, 38, 57, 76, 95]
+    assert sorted(offsets(api)) == [0, 19, 38, 57, 76]
 
 
 @pytest.mark.parametrize("name", QUIRKS)
-def test_api_that_takes_only_whole_pages_gets_one_overlap(serve, name):
-    rows = rows_with("text", 130)
+def test_api_that_takes_only_whole_pages_gets_only_the_first_overlaps(serve, name):
+    rows = rows_with("text", 250)
     api = serve(counted(rows, quirk=QUIRKS[name]))
-    assert load(api, NAMED["offset_named"]) == ids_of(rows)
-    assert {at for at in offsets(api) if at % SIZE} == {19}
+    assert load(api, NAMED["offset_named"], connection={"concurrency": 2}) == ids_of(rows)
+    assert {at for at in offsets(api) if at % SIZE} <= {19, 38, 57, 76}
 
 
 def test_rows_without_ids_must_not_be_replaced(serve):
@@ -145,7 +129,7 @@ def test_offset_overlaps_if_only_the_first_page_has_the_total(serve, later):
     rows = rows_with("rising", 110)
     api = serve(listing(rows, total=lambda page: len(rows) if rows[0] in page else later))
     assert load(api, NAMED["offset_named"], connection=IN_TURN) == ids_of(rows)
-    assert offsets(api) == [0, 20, 0, 39, 58, 77, 96]
+    assert offsets(api) == [0, 19, 38, 57, 76, 95]
 
 
 def test_total_of_just_its_page_counts_the_row_that_overlaps(serve):

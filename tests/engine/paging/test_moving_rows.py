@@ -95,16 +95,17 @@ def test_deleted_row_hides_no_other(serve, name, key):
 
 
 @pytest.mark.parametrize("name", PAGINATORS)
-def test_list_that_stands_still_is_read_once(serve, name):
+def test_list_that_stands_still_is_read_twice_at_most(serve, name):
     api = serve(LiveList(records(0, 14)))
     assert load(api, PAGINATORS[name], key="id") == list(range(14))
-    assert len({request.target for request in api.requests}) == len(api.requests) <= 5
+    asked = Counter(request.target for request in api.requests)
+    assert (len(asked) <= 5, max(asked.values())) == (True, 1 if name == "last_row" else 2)
 
 
 def test_rows_that_are_added_at_the_end_do_not_have_the_list_read_again(serve):
     api = serve(LiveList(records(0, 14), lambda rows, r: rows.append({"id": 100 + r.number}) if r.number < 3 else None))
     assert load(api, key="id") == [*range(14), 101, 102]
-    assert len(api.requests) == 5 + 3  # the rising total could hide a deletion, so pages are joined
+    assert len(api.requests) == 5 + 3  # with the second readings
 
 
 def test_row_that_is_added_in_front_has_only_the_first_page_read_again(serve):
@@ -135,7 +136,7 @@ def test_many_rows_are_deleted_at_once(serve):
     def delete(rows):
         del rows[:50]
 
-    assert load(serve(LiveList(records(0, 120), once(delete, after=14))), key="id") == list(range(120))
+    assert load(serve(LiveList(records(0, 120), once(delete, after=27))), key="id") == list(range(120))
 
 
 def test_last_page_vanishes_and_answers_404(serve):

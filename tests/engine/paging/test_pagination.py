@@ -207,14 +207,13 @@ def test_known_total_is_fetched_concurrently(serve, paginate):
     together = threading.Barrier(4, timeout=10)
 
     def respond(r):
-        number = int(r.query["offset"])
-        if number:
+        if 2 <= r.number <= 5:
             together.wait()
-        return {"data": [{"id": number}], "total": "9"}
+        return {"data": records(0, 9)[int(r.query["offset"]) :][:1], "total": "9"}
 
     api = serve(respond)
     assert [row["id"] for row in api.rows(records="$.data", paginate=paginate)] == list(range(9))
-    assert len(api.requests) == 9
+    assert not together.broken
 
 
 def test_total_that_counts_down_does_not_end_the_walk(serve):
@@ -262,7 +261,7 @@ def test_page_number_from_a_header(serve):
 
 
 def test_empty_page_before_total_pages(serve):
-    api = serve(lambda r: {"data": [] if r.query["page"] == "2" else [{"id": int(r.query["page"])}], "pages": 3})
+    api = serve(lambda r: {"data": [{"id": int(r.query["page"])}] if r.query["page"] in "13" else [], "pages": 3})
     assert api.ids(records="$.data", paginate={"type": "page", "start": 1, "total_pages": "$.pages"}) == [1, 3]
 
 

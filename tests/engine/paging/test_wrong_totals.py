@@ -50,6 +50,46 @@ def test_total_that_stops_short(serve, name, kind, total):
     assert numbers(api, PAGINATORS[name]) == list(range(105))
 
 
+def in_pages_of(size, rows, total):
+    def respond(request):
+        page = rows[int(request.query.get("offset", 0)) + size * (int(request.query.get("page", 1)) - 1) :][:size]
+        return {"data": page, "total": total(page), "pages": -(-total(page) // size)}
+
+    return respond
+
+
+@pytest.mark.parametrize("is_capped", [True, False], ids=["capped", "of_its_page"])
+@pytest.mark.parametrize("size", [1, 3, 24])
+@pytest.mark.parametrize("kind", ROWS)
+@pytest.mark.parametrize("name", ["offset", "page", "pages"])
+def test_wrong_total_with_pages_of_any_size(serve, name, kind, size, is_capped):
+    rows = [ROWS[kind](n) for n in range(3 * size + 1)]
+    api = serve(in_pages_of(size, rows, (lambda page: 2 * size) if is_capped else len))
+    assert numbers(api, PAGINATORS[name]) == list(range(len(rows)))
+
+
+@pytest.mark.parametrize("behind", [[25], range(20, 40), [*range(20, 40), 40]], ids=["row", "page", "page_and_more"])
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_rows_without_ids_behind_the_total_that_equal_the_last(serve, name, behind):
+    api = serve(reporting([{"n": n} for n in [*range(40), *behind]], 40))
+    with refused("PaginationError", "behind the total", "total=None"):
+        numbers(api, PAGINATORS[name])
+
+
+def test_offset_that_counts_from_1_is_not_taken_for_more_rows(serve):
+    api = serve(reporting([{"n": n} for n in range(7)], 7, quirk=lambda at: max(0, at - 1)))
+    with refused("PaginationError", "`start`"):
+        numbers(api, PAGINATORS["offset"])
+    assert numbers(api, PAGINATORS["offset"] | {"start": 1}) == list(range(7))
+
+
+@pytest.mark.parametrize("count", [7, 15])
+@pytest.mark.parametrize("kind", ROWS)
+def test_only_page_of_an_api_that_rounds_offsets_down(serve, kind, count):
+    api = serve(reporting([ROWS[kind](n) for n in range(count)], count, quirk=lambda at: at - at % SIZE))
+    assert numbers(api, PAGINATORS["offset"]) == list(range(count))
+
+
 @pytest.mark.parametrize("count", [7, 40])
 @pytest.mark.parametrize("name", ["offset", "step", "page"])
 def test_total_of_zero_on_later_pages(serve, name, count):
@@ -141,15 +181,16 @@ def test_page_that_is_refused_behind_a_usual_cap(serve):
 @pytest.mark.parametrize(
     ("count", "settings", "asked"),
     [
-        (40, {}, [0, 20, 40]),
-        (39, {}, [0, 20]),
-        (7, {}, [0]),
-        (40, {"read_twice": False}, [0, 20]),
-        (40, {"max_pages": 2}, [0, 20]),
-        (40, {"has_more": "$.go"}, [0, 20]),
+        (39, {}, [0, 19, 39]),
+        (38, {}, [0, 19]),
+        (7, {}, [0, 7]),
+        (0, {}, [0]),
+        (7, {"read_twice": False}, [0]),
+        (7, {"max_pages": 1}, [0]),
+        (7, {"has_more": "$.go"}, [0]),
     ],
 )
-def test_only_a_full_last_page_takes_one_more_request(serve, count, settings, asked):
+def test_only_a_last_page_that_may_be_full_takes_one_more_request(serve, count, settings, asked):
     api = serve(reporting(records(0, count), count))
     assert load(api, PAGINATORS["offset"] | settings, connection=IN_TURN) == list(range(count))
     assert offsets(api) == asked
@@ -159,10 +200,10 @@ def test_that_request_is_made_beside_the_last_pages(serve):
     together, serving = threading.Barrier(3, timeout=20), reporting(records(0, 60), 60)
 
     def respond(request):
-        if request.number > 1:
+        if 2 <= request.number <= 4:
             together.wait()
         return serving(request)
 
     api = serve(respond)
-    assert load(api, PAGINATORS["offset"], connection={"concurrency": 4, "retries": 0}) == list(range(60))
+    assert load(api, PAGINATORS["page"], connection={"concurrency": 4, "retries": 0}) == list(range(60))
     assert not together.broken

@@ -25,7 +25,7 @@ MAX_LAYERS = 3
 _GZIP_START = b"\x1f\x8b"
 _NOT_DATA = re.compile(
     r"(^|/)(__MACOSX/|\.[^./]|~\$)"
-    r"|(^|/)(read_?me|licen[cs]e|notice|copying|_SUCCESS|Thumbs\.db|desktop\.ini)(\.\w+)?$"
+    r"|(^|/)(read_?me(\.\w+)?|(licen[cs]e|notice|copying)(\.txt|\.rst)?|_SUCCESS|Thumbs\.db|desktop\.ini)$"
     r"|\.(md|pdf|docx?|html?|png|jpe?g|gif|xsd|md5|sha\d+|crc|sig)$",
     re.IGNORECASE,
 )
@@ -113,7 +113,8 @@ class Unpacker:
     def _data_files(self, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
         data = [entry for entry in entries if not _NOT_DATA.search(entry.filename)]
         if self._given and (pattern := self._given.files):
-            data = [entry for entry in data if _is_archive(entry) or _matches(entry.filename, pattern)]
+            named = [entry for entry in entries if _is_archive(entry) or _matches(entry.filename, pattern)]
+            data = [entry for entry in named if not _NOT_DATA.search(entry.filename)] or named
         elif self._given:
             wanted = _reader_of(type(self._given))
             data = [entry for entry in data if _reader_of(format_by_name(entry.filename)) in (wanted, None)] or data

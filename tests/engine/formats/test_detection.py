@@ -102,6 +102,12 @@ def test_each_data_file_of_an_archive_is_read():
     assert rows(body) == [{"id": "1", "n": "x"}, {"id": "2", "n": "y"}]
 
 
+def test_table_that_is_named_like_a_licence():
+    body = zipped({"a.csv": "id\n1\n", "license.csv": "id\n2\n", "LICENSE": "Use it", "notice.txt": "id\n3\n"})
+    assert rows(body) == [{"id": "1"}, {"id": "2"}]
+    assert rows(body, format={"type": "csv", "files": "notice.txt"}) == [{"id": "3"}]
+
+
 def test_archive_of_several_formats():
     body = zipped({"manifest.json": "{}", "out/cities.csv": CSV, "other.csv": "a\n1\n"})
     with fails("manifest.json", "`format`"):

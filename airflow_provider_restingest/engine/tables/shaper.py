@@ -1,5 +1,6 @@
 """Turns records into rows, by an endpoint's `columns`, `explode` and `where`."""
 
+import difflib
 import functools
 import itertools
 import math
@@ -14,6 +15,7 @@ from typing import Any
 from ..common.errors import DataError
 from ..common.fields import first_keys, id_of, is_within, with_prefixes
 from ..common.json_values import MAX_NESTING, Number, as_text
+from ..common.secret_names import is_secret_name
 from ..common.times import to_instant
 from ..config.endpoint import Endpoint
 from ..config.exclusion import Exclusion
@@ -35,6 +37,7 @@ _OUTSIDE = "#outside:"
 _Condition = tuple[str, Callable[[Any], bool]]
 """A column's name, and what its values must satisfy."""
 MAX_ROWS_PER_RECORD = 1_000_000
+_NEAR_MISS = 0.8  # about one letter in five
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9})?")
 _START_OF_A_TIME = re.compile(r"\d{4}-\d\d-\d\d|/Date\(")
@@ -241,14 +244,22 @@ def _arrays_in(nodes: Iterable[Any], keep: Collection[str], prefix: str = "") ->
 
 
 def refuse_misspelt_exclusion(endpoint: Endpoint, name: str, staged: StagedData) -> None:
-    """For a name in `exclude` that no record had. If they spell it otherwise, the field that it means is staged."""
+    """For a name in `exclude` that no record had. If they spell it otherwise, the field that it means is staged.
+
+    For a field that is named like a secret, a near miss is enough.
+    """
     fold = str.casefold if "*" in name else loosely  # without its separator, `*_url` would mean `curl`
     meant = Exclusion([fold(name)])
     tables = {"": endpoint.name, **{f"{array}.": endpoint.array_table(array) for array in endpoint.child_tables}}
     for prefix, table in tables.items():
         fields = (prefix + dotted_name(column) for column in staged.table(table).columns if column.startswith("["))
-        if field := next((each for each in fields if meant.matches(fold(each))), None):
+        if field := next((each for each in fields if meant.matches(fold(each)) or _is_secret_like(each, name)), None):
             raise DataError(f"exclude: no record has {name!r}, and {field!r} would be stored. Spell it as the API does")
+
+
+def _is_secret_like(field: str, name: str) -> bool:
+    found, given = (each.rpartition(".")[2].casefold() for each in (field, name))
+    return is_secret_name(field) and bool(difflib.get_close_matches(given, [found], cutoff=_NEAR_MISS))
 
 
 def _excluding(

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from airflow_provider_restingest import Endpoint
+from airflow_provider_restingest import Endpoint, RestIngestError
 from airflow_provider_restingest.engine.common.secret_names import is_secret
 from airflow_provider_restingest.engine.extract.parents import Parents
 from airflow_provider_restingest.engine.fanout import _label
@@ -239,3 +239,14 @@ def test_parents_key_is_an_id_whatever_its_name(serve):
     users = {"name": "users", "path": "users", "key": "token"}
     api = serve(lambda r: [{"token": "u-123456"}] if r.path == "/users" else records(0, 1))
     assert api.rows(path="users/{parent.token}", parent=users) == [{"id": 0, "_parent_token": "u-123456"}]
+
+
+def test_token_in_the_base_url_shows_in_no_message(serve, caplog):
+    token = "bot123456:AAHdqTcvCH1vGWJxfSeofSAs0K5PALDsaw"
+    api = serve(lambda request: echo(request) if request.number == 1 else [{"account": token}])
+    connection = {"host": f"{api.url}/v1/{token}"}
+    with caplog.at_level(logging.INFO), pytest.raises(RestIngestError) as raised:
+        api.ingest(connection)
+    assert "/v1/***/items" in str(raised.value)
+    assert token.partition(":")[2] not in caplog.text + str(raised.value)
+    assert api.rows(connection=connection) == [{"account": token}]  # it may as well be an id

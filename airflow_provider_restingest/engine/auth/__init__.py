@@ -34,6 +34,7 @@ def open_client(
     redactor = redactor or Redactor(mask)
     for secret in secrets_of(settings):
         redactor.add(secret)
+    redactor.add_base_url(settings.host)
     client = Client(settings, redactor, book)
     client.auth = sign_in(client) if sign_in else _auth(client, tokens, caller or Caller())
     return client

@@ -12,10 +12,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from urllib.parse import quote, quote_plus, unquote, unquote_plus
+from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit
 
 from ..common.errors import RestIngestError, raise_without_cause
-from ..common.secret_names import HIDDEN, QUERY_PAIR, is_secret, is_secret_name, secrets_in, with_parts
+from ..common.secret_names import HIDDEN, QUERY_PAIR, is_secret, is_secret_name, looks_generated, secrets_in, with_parts
 from .request import Request
 
 # Shorter text turns up by chance, and hiding it would only garble messages.
@@ -72,6 +72,7 @@ class Redactor:
     def __init__(self, mask: Callable[[str], None] = lambda _: None) -> None:
         self._mask = mask
         self.of_connection: set[str] = set()
+        self._in_base_url: list[str] = []
         # By thread, so that a slow request is not pushed out by the fast ones beside it.
         self._sent: dict[int, deque[_RequestSecrets]] = {}
         self._lock = threading.Lock()
@@ -87,6 +88,10 @@ class Redactor:
                 for spelling in _usual_spellings(secret):
                     self._mask(spelling)
 
+    def add_base_url(self, url: str) -> None:
+        """A part of its path that looks generated may be a token. It may also be an id, so it is only hidden there."""
+        self._in_base_url += [f"/{part}" for part in unquote(urlsplit(url).path).split("/") if looks_generated(part)]
+
     def note(self, request: Request) -> None:
         """Hide a request's secrets while it may be quoted. There can be one for each of a million parents."""
         sent = _RequestSecrets(request)
@@ -96,6 +101,7 @@ class Redactor:
     def redact(self, text: str) -> str:
         secrets = self.of_connection.union(*(sent.secrets for sent in self._latest()))
         spans = list(_find(secrets, text))
+        spans += [(start + 1, end) for start, end in _find(self._in_base_url, text)]
         spans += [span for name, value, span in _parameters(text) if is_secret(name, value)]
         # All are found before any is replaced, so that one secret inside another leaves no rest of the longer.
         pieces, position = [], 0

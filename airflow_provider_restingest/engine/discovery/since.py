@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from ..common.times import EPOCH, to_instant
 from ..config.endpoint import Endpoint
 from ..config.windows import Span
+from ..incremental.open_ended import START_WORDS
 from ..preview.result import Row
 from ..preview.sampler import Sample, Sampler
 from ..preview.table import build_table, suggest_watermark, tracks_edits
@@ -16,7 +17,6 @@ from .operations import Parameter
 from .parameters import is_plain_name, words_of
 from .samples import SAMPLED_PAGES, Visit, shown_total
 
-_STARTS = {"since", "after", "from", "start", "min", "gte", "ge", "gt", "newer"}
 _TIME_WORDS = {"date", "time", "datetime", "timestamp", "at", "than"}
 _SAYS_EDITS = re.compile(r"(?i)\b(last_?)?(updat|modif|chang|edit)")
 _MOST_PARAMETERS = 2
@@ -73,8 +73,8 @@ def _starts(candidate: Candidate) -> list[Parameter]:
     found = []
     for parameter in candidate.operation.query:
         words = set(words_of(parameter.name))
-        is_start = bool(words & _STARTS) or parameter.name.endswith((">", ">="))
-        is_bare = words <= _STARTS | _TIME_WORDS
+        is_start = bool(words & START_WORDS) or parameter.name.endswith((">", ">="))
+        is_bare = words <= START_WORDS | _TIME_WORDS
         is_free = is_plain_name(parameter.name) and parameter.name not in candidate.paging.names
         if is_start and is_free and (is_bare or tracks_edits(parameter.name)):
             found.append(parameter)

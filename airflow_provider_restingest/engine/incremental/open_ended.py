@@ -19,11 +19,13 @@ from ..config.row_sources import is_task_output
 from ..config.windows import Span
 
 Side = Literal["start", "end"]
+START_WORDS = {"since", "after", "from", "start", "begin", "newer", "earliest", "oldest", "min", "gt", "gte", "ge"}
+"""By these a parameter's name says that it holds the start of a range."""
 
 _TIME = re.compile(rf"\{{({TIME_PATTERN})\}}|\b\d{{4}}-\d\d-\d\d|\b(?:\d{{8}}|\d{{10}}|\d{{13}})\b")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[<>]")
 _SIDE_WORD = re.compile(
-    r"(?:date)?(?:(?P<start>since|after|from|start|min|gte?|ge|>)|(?P<end>until|before|to|end|max|lte?|le|<))"
+    rf"(?:date)?(?:(?P<start>{'|'.join(sorted(START_WORDS))}|>)|(?P<end>until|before|to|end|max|lte?|le|<))"
     r"(?:date|time)?",
     re.IGNORECASE,
 )

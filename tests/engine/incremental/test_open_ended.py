@@ -26,6 +26,7 @@ DATE, END = "{window.start:YYYY-MM-DD}", "{window.end:YYYY-MM-DD}"
         {"params": {"since": "{window.start}", "until": "{now}"}},
         {"params": {"created_after": "{window.start-30d}", "updated_after": "{window.start}"}},
         *({"params": {name: DATE}} for name in ("updatedAfter", "created[gte]", "start_date", "fromdate", "DATE_MIN")),
+        *({"params": {name: DATE}} for name in ("newer_than", "beginDate", "earliest_time")),
         {"params": {"from": "{CYYY}{MM}{DD}"}},
         {"params": {"q": f"is:open updated:>={DATE}"}},
         {"params": {"$filter": f"Modified gt datetime'{DATE}'"}},

@@ -42,7 +42,7 @@ def test_throttled_by_the_server(drf, tmp_path):
         paginate=paginate,
     )
     assert table["id"].to_pylist() == list(range(1, 432))
-    assert summary.requests == 9 + summary.retries
+    assert summary.requests == 2 * 9 + summary.retries  # each page is read twice
 
 
 def test_forgotten_paginate(drf, tmp_path):

@@ -35,7 +35,7 @@ def test_jinja_log_summary_and_asset(run_dag, serve, monkeypatch):
         "limit": "2",
     }
     assert api.table().to_pylist() == [{"id": i, "run": "test"} for i in range(5)]
-    assert {"rows": 5, "requests": 3, "tables": {"t": 5}, "source": "test/load"}.items() <= run.xcoms["load"].items()
+    assert {"rows": 5, "requests": 6, "tables": {"t": 5}, "source": "test/load"}.items() <= run.xcoms["load"].items()
     assert "t: 1 page, 2 rows" in run.log and "33% done" in run.log and "Loaded 5 rows into t" in run.log
     assert "shop-12345" not in json.dumps(run.rendered)
     [(name, _, extra)] = run.asset_events

@@ -3,13 +3,14 @@
 from collections import Counter
 
 from ..common.duplicates import digest
-from ..common.errors import PaginationError
+from ..common.errors import AuthError, PaginationError, ResponseError
 from ..config.paginators import PageRequest, Paginator
 from .checks import WalkChecks
 from .page import Page
 from .second_readings import Read, look_alike
 
 _Asked = tuple[PageRequest, Page]
+_STATUSES_OF_A_CRASH = (200, 500)  # a 200 may hold an error, or no records
 
 
 class BehindTotal:
@@ -17,6 +18,14 @@ class BehindTotal:
 
     def __init__(self, paginator: Paginator, checks: WalkChecks, probe: Read) -> None:
         self._paginator, self._checks, self._probe = paginator, checks, probe
+
+    def check_refusal(self, last: _Asked, error: ResponseError | AuthError) -> None:
+        """Raise the error if it may be an outage. Some APIs crash behind their end, but still give the last page."""
+        if not error.transient:
+            return
+        if isinstance(error, AuthError) or error.status not in _STATUSES_OF_A_CRASH or error.asks_to_wait:
+            raise error.at("asking whether there are rows behind the total, which read_twice=False leaves out")
+        self._probe(last[0])
 
     def has_new_rows(self, last: _Asked, request: PageRequest, page: Page) -> bool:
         checks = self._checks

@@ -34,7 +34,6 @@ class Overlaps:
     do_work: bool | None = None
     longest_page: int = 0
     is_only_last_page_short: bool = True
-    are_pages_given_again: bool = True
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,8 @@ class Joins:
         self._paginator, self._checks = paginator, checks
         self._second_readings = SecondReadings(checks, read_again, are_demanded=bool(paginator.read_twice))
         self._offset = paginator if isinstance(paginator, Offset) and not paginator.step else None
-        self._overlaps = overlaps or Overlaps(do_work=False, are_pages_given_again=False)
+        self._overlaps = overlaps or Overlaps(do_work=False)
+        self._is_sample = overlaps is None
         self._before: FirstReading | None = None
         self._sign = _Sign.NONE
         self._is_paged_by_id = False
@@ -84,10 +84,12 @@ class Joins:
         is_open = self._before is not None and not (self._checks.counts.has_shrunk or self._is_paged_by_id)
         return is_open and self._may_read_twice and not self._may_overlap
 
-    def may_be_full(self, page: Page) -> bool:
-        """Whether no page is known to hold more rows. False too where pages cannot be compared with each other."""
+    def may_be_full(self, request: PageRequest, page: Page) -> bool:
+        """Whether no page is known to hold more rows. False too where the next could not be told from a filler."""
         rows = page.count + bool(self._checks.counts.overlapped)
-        return self._may_read_twice and rows >= max(1, self._overlaps.longest_page)
+        if not self._may_read_twice or rows < max(1, self._overlaps.longest_page) or page.is_one_object:
+            return False
+        return (lone_id := self._lone_id(page)) is None or lone_id not in map(as_count, request.values.values())
 
     def as_sent(self, request: PageRequest, before: Page) -> tuple[PageRequest, Page]:
         """What is likely to be sent for the next page, and a page with as many rows as each later one will add."""
@@ -103,6 +105,7 @@ class Joins:
         counts.is_by_position = self._paginator.read_twice or self._paginator.is_by_position(request, first_page)
         if not counts.is_by_position and first_page.count > 1:
             counts.may_be_by_position = self._goes_on_at(first_page.count, request, first_page)
+        self._overlaps.longest_page = max(self._overlaps.longest_page, first_page.count)
         is_long = first_page.count >= _FEWEST_ROWS_TO_OVERLAP
         if self._offset and may_overlap and is_long and self._overlaps.do_work is not False:
             counts.overlapping_page_size = first_page.count
@@ -126,7 +129,9 @@ class Joins:
         """Call with each page that is counted in."""
         self._before = None
         if page.count and (self._may_read_twice or self._may_overlap):
-            self._before = FirstReading(request, self._checks.identities(page), self._checks.has_ids(page))
+            self._before = FirstReading(
+                request, self._checks.identities(page), self._checks.has_ids(page) and not page.is_one_object
+            )
             self._overlaps.longest_page = max(self._overlaps.longest_page, page.count)
 
     def note_overlap(self, overlap: Overlap) -> None:
@@ -213,12 +218,16 @@ class Joins:
         return is_short or self._checks.counts.received == self._checks.counts.latest_total
 
     def _may_be_id(self, before: tuple[PageRequest, Page], page: Page) -> bool:
-        """Unless rows are asked for by count, the 2 that follows the id 1 and brings the id 2 need be no position."""
-        is_by_count = self._offset or getattr(self._paginator, "size", None)
-        if is_by_count or self._paginator.read_twice or not before[1].count == page.count == 1:
-            return False
-        last, next_id = (as_count(id_of(each.content.last)) for each in (before[1], page))
-        return last is not None and next_id == last + 1 and any(self._goes_on_at(n, *before) for n in (last, last + 1))
+        """The 2 that follows the id 1, and brings the id 2, need be no position."""
+        last, following = self._lone_id(before[1]), self._lone_id(page)
+        return (
+            last is not None and following == last + 1 and any(self._goes_on_at(n, *before) for n in (last, last + 1))
+        )
+
+    def _lone_id(self, page: Page) -> int | None:
+        """That of a page's only row, unless it is certain that pages are asked for by position."""
+        is_certain = self._offset or getattr(self._paginator, "size", None) or self._paginator.read_twice
+        return None if is_certain or page.count != 1 else as_count(id_of(page.content.last))
 
     @property
     def _may_read_twice(self) -> bool:
@@ -227,7 +236,7 @@ class Joins:
             return False
         if self._paginator.read_twice is not None:
             return self._paginator.read_twice
-        return counts.is_by_position and self._overlaps.are_pages_given_again
+        return counts.is_by_position and not (self._is_sample or self._second_readings.are_useless)
 
     @property
     def _may_overlap(self) -> bool:
@@ -264,10 +273,7 @@ class Joins:
         return _Sign.MOVED if self._has_worked else _Sign.UNCLEAR
 
     def _has_changed(self, before: FirstReading) -> bool:
-        has_changed = self._second_readings.has_changed(before, is_in_doubt=self._sign is not _Sign.NONE)
-        if self._second_readings.are_useless:
-            self._overlaps.are_pages_given_again = False
-        return has_changed
+        return self._second_readings.has_changed(before, is_in_doubt=self._sign is not _Sign.NONE)
 
     def _unless_refused(self, read: Read, request: PageRequest) -> Page | None:
         try:

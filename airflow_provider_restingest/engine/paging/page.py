@@ -29,6 +29,12 @@ class Page:
         """How many records came, before any `where`."""
         return self.content.count
 
+    @property
+    def is_one_object(self) -> bool:
+        """Whether the only record is no item of an array, as where `records` takes the whole response for a row."""
+        paths = map(json_path, self.content.paths if self.count == 1 else ())
+        return any(path.is_single and isinstance(self.content.get(path), dict) for path in paths)
+
     def records(self) -> Iterator[Any]:
         for batch in self.content.batches():
             yield from batch.records

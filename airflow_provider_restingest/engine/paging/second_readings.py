@@ -15,6 +15,7 @@ from .page import Page
 log = logging.getLogger(__name__)
 
 _COMPARED_ROWS = 1000
+_REFUSALS_TO_GIVE_UP = 2  # one may be a passing conflict
 
 Read = Callable[[PageRequest], Page | None]
 _Field = tuple[str | int, ...]
@@ -48,13 +49,14 @@ class SecondReadings:
         trusts_identities = first.has_ids or self._are_demanded or is_in_doubt
         if first.count == 1 and not trusts_identities:
             return False  # another row in its place could not be told from an edit
-        try:
-            return self._differs(first, self._read(first.request), trusts_identities)
-        except (ResponseError, AuthError) as error:
-            if error.transient or self._are_demanded or isinstance(error, AuthError):
-                raise error.at("asking again for the page before, for `read_twice`") from None
-            self._give_up("The API refuses to give a page again")
-            return False
+        for _ in range(_REFUSALS_TO_GIVE_UP):
+            try:
+                return self._differs(first, self._read(first.request), trusts_identities)
+            except (ResponseError, AuthError) as error:
+                if error.transient or self._are_demanded or isinstance(error, AuthError):
+                    raise error.at("asking again for the page before, for `read_twice`") from None
+        self._give_up("The API refuses to give a page again")
+        return False
 
     def _differs(self, first: FirstReading, second: Page | None, trusts_identities: bool) -> bool:
         now = self._checks.identities(second) if second else []

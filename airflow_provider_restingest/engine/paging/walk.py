@@ -54,7 +54,9 @@ class Walk:
         self._ends = Ends(endpoint, checks, checks_unpaged=fetcher.reads_records)
         self._ties = Ties(endpoint)
         self._steps = OffsetSteps(self._paginator, self._probe, checks)
-        self._behind_total = BehindTotal(self._paginator, checks, self._probe)
+        self._behind_total = BehindTotal(
+            self._paginator, checks, self._probe if fetcher.may_ask_again else lambda _: None
+        )
         self._request: PageRequest | None = self._paginator.first()
         self._previous: tuple[PageRequest, Page] | None = None
         self._rows = PagedRows(endpoint, checks)
@@ -127,13 +129,8 @@ class Walk:
             return self._ahead.take(request)
         try:
             result, attempts = self._ahead.take(request)
-        except ResponseError as error:
-            if error.asks_to_wait:
-                raise
-            return None
-        except AuthError as error:
-            if error.transient:
-                raise
+        except (ResponseError, AuthError) as error:
+            self._behind_total.check_refusal(last, error)
             return None
         if isinstance(result, NoPage):
             return None
@@ -166,7 +163,7 @@ class Walk:
             self._joins.begin(request, page, may_overlap=not isinstance(outer, MainRows) or outer.has_key)
         identities, is_new = checks.admit(request, page)
         self._rows.second_list.refuse_repeat(reply)
-        following = self._ends.following(request, page, may_be_full=self._joins.may_be_full(page))
+        following = self._ends.following(request, page, may_be_full=self._joins.may_be_full(request, page))
         if previous and following is None and not self.skips:
             self._ends.check_empty_end(previous, page)
         if following and not isinstance(outer, MainRows):
@@ -348,7 +345,8 @@ class Walk:
         self._ties.note(page)
         self._joins.note(resume.request, page)
         self._previous = resume.request, page
-        self._request = self._ends.following(resume.request, page, may_be_full=self._joins.may_be_full(page))
+        may_be_full = self._joins.may_be_full(resume.request, page)
+        self._request = self._ends.following(resume.request, page, may_be_full=may_be_full)
 
     def _fetch(self, request: PageRequest) -> Answer:
         attempts = Attempts()
@@ -375,7 +373,7 @@ class Walk:
         paginator, left = self._paginator, self._pages_left(request, page)
         sent, like = self._joins.as_sent(following, page) if left else (following, page)
         ends_full = left and self._checks.rows_left == left * like.count and sent == following
-        due = (left or 0) + bool(ends_full and self._joins.may_be_full(page))  # with the check of the total
+        due = (left or 0) + bool(ends_full and self._joins.may_be_full(request, page))  # to check the total
         self._ahead.send(sent, like, min(due, (paginator.max_pages or sys.maxsize) - self.page_count))
         return None if left is None else self.page_count / (self.page_count + max(1, left))
 

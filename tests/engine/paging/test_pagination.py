@@ -173,6 +173,15 @@ def test_unpaged_response_shows_more(serve, reply):
     assert api.ids(records="$.data", paginate="none") == [1]
 
 
+@pytest.mark.parametrize("name", ["per_page", "pageSize", "page[size]", "hitsPerPage", "pagelen"])
+def test_unpaged_response_is_a_full_page(serve, name):
+    api = serve(records(0, 3))
+    with refused("PaginationError", f"{name}=3", "paginate='none'"):
+        api.ingest(params={name: 3})
+    for settings in {"params": {name: 4}}, {"params": {"limit": 3}}, {"params": {name: 3}, "paginate": "none"}:
+        assert serve(records(0, 3)).ids(**settings) == [0, 1, 2]
+
+
 def test_mistyped_cursor_path(serve):
     api = serve({"data": [{"id": 1}], "next_cursor": "abc"})
     with refused("PaginationError", "next_cursor"):
@@ -261,7 +270,7 @@ def test_page_number_from_a_header(serve):
 
 
 def test_empty_page_before_total_pages(serve):
-    api = serve(lambda r: {"data": [{"id": int(r.query["page"])}] if r.query["page"] in "13" else [], "pages": 3})
+    api = serve(lambda r: {"data": [] if r.query["page"] == "2" else [{"id": int(r.query["page"])}], "pages": 3})
     assert api.ids(records="$.data", paginate={"type": "page", "start": 1, "total_pages": "$.pages"}) == [1, 3]
 
 

@@ -1,6 +1,7 @@
 """APIs that do not give a page a second time as they did the first, though no row has moved."""
 
 import itertools
+from collections import Counter
 
 import pytest
 
@@ -12,7 +13,24 @@ def test_link_that_serves_only_once(serve):
     used = set()
     api = serve(listing(records(0, 90), quirk=lambda at: Reply({}, 403) if at and at in used else used.add(at)))
     assert load(api, TWICE["link"]) == list(range(90))
-    assert len(api.requests) == 5 + 2
+    assert len(api.requests) == 5 + 3
+
+
+@pytest.mark.parametrize("refusals", [1, 2])
+def test_refusal_does_not_stop_the_second_readings_of_another_parent(serve, refusals):
+    rows, asked = {"/a": records(0, 50), "/b": records(0, 50)}, Counter()
+
+    def respond(request):
+        asked[request.target] += 1
+        if request.target == "/a?page=1" and 1 < asked[request.target] <= 1 + refusals:
+            return Reply({}, 409)
+        if request.query["page"] == "2" and asked[request.target] == 1:
+            del rows[request.path][0]
+        return listing(rows[request.path])(request)
+
+    settings = {"path": "{parent.value}", "parent": ["a", "b"], "key": "id", "connection": IN_TURN}
+    loaded = Counter(load(serve(respond), TWICE["page"], **settings))
+    assert loaded[SIZE] == (2 if refusals == 1 else 1)
 
 
 @pytest.mark.parametrize(("status", "error"), [(401, "AuthError"), (500, "ResponseError")])

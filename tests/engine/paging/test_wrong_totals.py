@@ -172,6 +172,26 @@ def test_step_where_the_last_offset_is_moved_back(serve):
     assert load(api, PAGINATORS["step"], key="id") == list(range(50))
 
 
+@pytest.mark.parametrize("name", PAGINATORS)
+@pytest.mark.parametrize("status", [500, 503, 504])
+def test_outage_behind_the_total_is_not_the_end(serve, name, status):
+    serving, is_down = reporting([{"n": n} for n in range(70)], 40), threading.Event()
+
+    def respond(request):
+        if request.query.get("offset") == "40" or request.query.get("page") == "3":
+            is_down.set()
+        return Reply({}, status) if is_down.is_set() else serving(request)
+
+    with refused("ResponseError", str(status)):
+        numbers(serve(respond), PAGINATORS[name], connection=IN_TURN | {"retries": 0})
+
+
+@pytest.mark.parametrize("size", [{}, {"size": SIZE, "size_param": "size"}])
+def test_reply_that_is_one_row_is_not_asked_for_behind_the_total(serve, size):
+    api = serve(lambda r: {"id": f"reply-{r.number}", "page": int(r.query["page"]), "pages": 3})
+    assert [row["page"] for row in api.rows(records="$", paginate=PAGINATORS["pages"] | size)] == [1, 2, 3]
+
+
 def test_page_that_is_refused_behind_a_usual_cap(serve):
     api = serve(reporting(records(0, 1100), 1000, quirk=lambda at: Reply({}, 400) if at >= 1000 else None))
     with refused("ResponseError", "400"):

@@ -138,7 +138,7 @@ def fetch_batch(
             if isinstance(error, Postponed) or not plans[piece.plan].is_missed:
                 raise
             # The commit task raises it, once it has loaded the run's own window.
-            folder.write(f"failed-{piece.number}", {"error": pipeline.clients.own.redactor.redact(str(error))})
+            folder.write(f"failed-{piece.number}", {"error": pipeline.clients.own.redactor.redact_message(str(error))})
         else:
             counts.update(pages=staged.counts.pages, skipped=staged.counts.skipped)
     if not counts:

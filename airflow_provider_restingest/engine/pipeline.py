@@ -96,7 +96,7 @@ class Pipeline:
         except SyncExpired as error:
             if call or endpoint.window_owner is None:
                 raise
-            log.warning("%s. This run reads all again", self.clients.own.redactor.redact(str(error)))
+            log.warning("%s. This run reads all again", self.clients.own.redactor.redact_message(str(error)))
         asked = self.run.full_refresh if isinstance(self.run.full_refresh, frozenset) else frozenset()
         self.run = replace(self.run, full_refresh=asked | {endpoint.window_owner.name})
         return self._ingest(endpoint, children, call, has_expired=True)
@@ -236,7 +236,7 @@ class Pipeline:
         """The run's own plan, once a missed window has failed."""
         assert missed.span and missed.caught_up and own.caught_up
         error.at(f"the missed window {missed.span.start.isoformat()} to {missed.span.end.isoformat()} stays owed")
-        failure = self.clients.own.redactor.redact(str(error))
+        failure = self.clients.own.redactor.redact_message(str(error))
         log.warning("%s", failure)
         self._failure = error if isinstance(error, Overtaken) else self._failure or error
         return replace(own, caught_up=min(own.caught_up, missed.caught_up), failure=own.failure or failure)

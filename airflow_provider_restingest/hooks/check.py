@@ -45,7 +45,7 @@ def check_connection(hook: "RestHook") -> tuple[bool, str]:
         hook.settings = hook.settings.replace(retries=0, rate_limit=None)
         with hook.client() as client:
             has_passed, message = _Check(client).run(may_ask_twice)
-            message = client.redactor.redact(message)
+            message = client.redactor.redact_message(message)
     except RestIngestError as error:
         has_passed, message = False, _RETRY_ADVICE.sub("", str(error))
     message = as_sentence(with_labels(message, caller))

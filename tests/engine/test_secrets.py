@@ -250,3 +250,4 @@ def test_token_in_the_base_url_shows_in_no_message(serve, caplog):
     assert "/v1/***/items" in str(raised.value)
     assert token.partition(":")[2] not in caplog.text + str(raised.value)
     assert api.rows(connection=connection) == [{"account": token}]  # it may as well be an id
+    assert token in str(api.hook(connection).preview({"path": f"{connection['host']}/items"}).code)

@@ -200,7 +200,9 @@ class Checkpointer:
 
     def save_failure(self, message: str, transient: bool) -> None:
         """For a failure that the task has got past, and is not to meet anew when it is back from a wait."""
-        (self._folder / "failure").write("error", {"message": self._redactor.redact(message), "transient": transient})
+        (self._folder / "failure").write(
+            "error", {"message": self._redactor.redact_message(message), "transient": transient}
+        )
 
     def raise_saved_failure(self) -> None:
         """It is raised once, so that a retry tries again."""

@@ -317,7 +317,7 @@ class Extraction:
 
     def _announce(self) -> None:
         endpoint, span = self._endpoint, self._plan.span
-        url = self._client.redactor.redact(self._client.url(endpoint.path).partition("?")[0])
+        url = self._client.redactor.redact_message(self._client.url(endpoint.path).partition("?")[0])
         if self._parents is not None:
             url += f" for {counted(self.groups, 'parent')}"
         if (number := number_to_send(endpoint.window, self._plan.bookmark)) is not None:

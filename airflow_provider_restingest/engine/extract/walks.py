@@ -246,7 +246,9 @@ class Walks:
 
     def _without_token(self, partition: Partition, error: SyncExpired) -> Split:
         """One parent's token has expired, so all its rows are read again. The other parents go on from theirs."""
-        log.info("%s: reading a parent in full. %s", self._endpoint.name, self._client.redactor.redact(str(error)))
+        log.info(
+            "%s: reading a parent in full. %s", self._endpoint.name, self._client.redactor.redact_message(str(error))
+        )
         return Split([replace(partition, parent=replace(partition.parent, bookmark=None), is_redone=True)])
 
     def first_requests(self, parent: Parent, rows: Any) -> list[Any]:

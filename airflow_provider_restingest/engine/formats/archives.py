@@ -15,7 +15,7 @@ from typing import IO
 from ..common.errors import ResponseError
 from ..common.spill import IN_MEMORY_BYTES
 from ..common.wording import listed
-from ..config.formats import Csv, Format, Tsv, Xls, Xlsx
+from ..config.formats import Csv, Format, Tsv, Txt, Xls, Xlsx
 from ..http.response import CHUNK_BYTES, Body, check_size, read_chunks
 from .detect import XLS_START, ZIP_START, format_by_name
 from .source import SourceFile
@@ -25,10 +25,11 @@ MAX_LAYERS = 3
 _GZIP_START = b"\x1f\x8b"
 _NOT_DATA = re.compile(
     r"(^|/)(__MACOSX/|\.[^./]|~\$)"
-    r"|(^|/)(read_?me(\.\w+)?|(licen[cs]e|notice|copying)(\.txt|\.rst)?|_SUCCESS|Thumbs\.db|desktop\.ini)$"
+    r"|(^|/)(read_?me|_SUCCESS|Thumbs\.db|desktop\.ini)(\.\w+)?$"
     r"|\.(md|pdf|docx?|html?|png|jpe?g|gif|xsd|md5|sha\d+|crc|sig)$",
     re.IGNORECASE,
 )
+_LICENCE = re.compile(r"(^|/)(licen[cs]e|notice|copying)(\.\w+)?$", re.IGNORECASE)
 _UNSUPPORTED = re.compile(
     rb"(?P<bzip2>BZh\d1AY)|(?P<xz>\xfd7zXZ)|(?P<Zstandard>\x28\xb5\x2f\xfd)|(?P<SevenZip>7z\xbc\xaf)|(?P<RAR>Rar!\x1a)"
     rb"|(?P<PDF>%PDF-)|(?P<Parquet>PAR1\x15)|(?P<tar>.{257}ustar(?:\x00|  \x00))",
@@ -111,10 +112,10 @@ class Unpacker:
             raise ResponseError(f"the archive holds more than {MAX_FILES:,} files. Ask the API for less at a time")
 
     def _data_files(self, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
-        data = [entry for entry in entries if not _NOT_DATA.search(entry.filename)]
+        data = [entry for entry in entries if _is_data(entry.filename)]
         if self._given and (pattern := self._given.files):
             named = [entry for entry in entries if _is_archive(entry) or _matches(entry.filename, pattern)]
-            data = [entry for entry in named if not _NOT_DATA.search(entry.filename)] or named
+            data = [entry for entry in named if _is_data(entry.filename)] or ([] if "*" in pattern else named)
         elif self._given:
             wanted = _reader_of(type(self._given))
             data = [entry for entry in data if _reader_of(format_by_name(entry.filename)) in (wanted, None)] or data
@@ -135,6 +136,11 @@ def _check_layers(layers: int) -> None:
 
 def _reader_of(kind: type[Format] | None) -> type[Format] | None:
     return _SAME_READER.get(kind, kind)
+
+
+def _is_data(name: str) -> bool:
+    is_licence = _LICENCE.search(name) and format_by_name(name) in (None, Txt)  # unlike license.csv
+    return not (is_licence or _NOT_DATA.search(name))
 
 
 def _is_archive(entry: zipfile.ZipInfo) -> bool:

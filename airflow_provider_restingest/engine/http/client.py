@@ -58,6 +58,8 @@ class Auth:
 class Attempts:
     """What `Client.fetch` records about its attempts at one request."""
 
+    final_statuses: tuple[int, ...] = ()
+    """Set by a caller that expects a failure: a reply with one of these gets no further attempt."""
     maybe_served: int = 0
     """Earlier attempts that the server may have acted on."""
     last: Response | None = None
@@ -159,6 +161,8 @@ class Client:
 
         def may_retry(error: ResponseError) -> bool:
             if not error.transient or isinstance(error, Postponed):
+                return False
+            if tried.last and tried.last.status in tried.final_statuses and not error.asks_to_wait:
                 return False
             if result_hop or isinstance(error, NotSent | Throttled) or (tried.last and is_throttled(tried.last)):
                 return not self._stopped.is_set()
@@ -281,7 +285,7 @@ class Client:
             with self._counting:
                 self.retries += 1
             said = f"{request.method} {request.url.partition('?')[0]}: {failure}"
-            log.warning("%s. Trying again in %.1f s", self.redactor.redact(said), wait)
+            log.warning("%s. Trying again in %.1f s", self.redactor.redact_message(said), wait)
             # These lead to frames that hold the error, a cycle that would keep the next reply until a rare collection.
             failure.__traceback__ = failure.__context__ = None
             self.sleep(wait)

@@ -15,7 +15,7 @@ from dataclasses import replace
 from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit
 
 from ..common.errors import RestIngestError, raise_without_cause
-from ..common.secret_names import HIDDEN, QUERY_PAIR, is_secret, is_secret_name, looks_generated, secrets_in, with_parts
+from ..common.secret_names import HIDDEN, QUERY_PAIR, is_secret, is_secret_name, looks_random, secrets_in, with_parts
 from .request import Request
 
 # Shorter text turns up by chance, and hiding it would only garble messages.
@@ -24,6 +24,7 @@ _SHORTEST_SENT_SECRET = 6
 _SHORTEST_FRAGMENT = 8
 # A cursor may be all that it takes to read on, as a Sync's token is. A short one, a number or a time only tells where.
 _OPAQUE_CURSOR = re.compile(r"(?![\d.]+$|\d{4}-\d\d-\d\d)\S{16,}")
+_MAY_BE_A_TOKEN = re.compile(r"(?=.{20})(\D*\d){3}")  # unlike a name such as FinancialDataServiceV2
 # Enough for one request with its redirects and retries, and the few before it.
 _REQUESTS_KEPT_PER_THREAD = 16
 _LARGEST_BODY_KEPT = 64 << 10
@@ -89,8 +90,9 @@ class Redactor:
                     self._mask(spelling)
 
     def add_base_url(self, url: str) -> None:
-        """A part of its path that looks generated may be a token. It may also be an id, so it is only hidden there."""
-        self._in_base_url += [f"/{part}" for part in unquote(urlsplit(url).path).split("/") if looks_generated(part)]
+        """A part of its path that looks generated may be a token. It may also be an id, so only messages hide it."""
+        parts = unquote(urlsplit(url).path).split("/")
+        self._in_base_url += [part for part in parts if looks_random(part) and _MAY_BE_A_TOKEN.search(part)]
 
     def note(self, request: Request) -> None:
         """Hide a request's secrets while it may be quoted. There can be one for each of a million parents."""
@@ -98,10 +100,13 @@ class Redactor:
         with self._lock:
             self._sent.setdefault(threading.get_ident(), deque(maxlen=_REQUESTS_KEPT_PER_THREAD)).append(sent)
 
-    def redact(self, text: str) -> str:
-        secrets = self.of_connection.union(*(sent.secrets for sent in self._latest()))
+    def redact_message(self, text: str) -> str:
+        """For an error or a line of the log."""
+        return self.redact(text, also=self._in_base_url)
+
+    def redact(self, text: str, also: Iterable[str] = ()) -> str:
+        secrets = self.of_connection.union(also, *(sent.secrets for sent in self._latest()))
         spans = list(_find(secrets, text))
-        spans += [(start + 1, end) for start, end in _find(self._in_base_url, text)]
         spans += [span for name, value, span in _parameters(text) if is_secret(name, value)]
         # All are found before any is replaced, so that one secret inside another leaves no rest of the longer.
         pieces, position = [], 0
@@ -138,19 +143,19 @@ class Redactor:
         try:
             yield
         except RestIngestError as error:
-            error.args = (self.redact(str(error)),)
+            error.args = (self.redact_message(str(error)),)
             error.__cause__ = error.__context__ = None
             raise
         except Exception as error:
             if not self._shows_in(error):
                 raise
-            safe = RestIngestError(self.redact(f"{type(error).__name__}: {error}"), transient=True)
+            safe = RestIngestError(self.redact_message(f"{type(error).__name__}: {error}"), transient=True)
             raise_without_cause(safe.with_traceback(error.__traceback__))
 
     def _shows_in(self, error: BaseException | None) -> bool:
         while error is not None:
             said = "".join(traceback.format_exception_only(error))
-            if self.redact(said) != said:
+            if self.redact_message(said) != said:
                 return True
             error = error.__cause__ or error.__context__
         return False

@@ -24,7 +24,7 @@ _COMMON_CAPS = (1000, 5000, 10_000)
 _MOST_EMPTY_PAGES_THAT_LEAD_ON = 3
 _FLAGS = ("has_more", "is_last")
 _LINKS = ("link", "link_header")
-# With a mere `limit` or `top`, so many rows may be all that is wanted.
+# With a mere `limit` or `top`, or a size of 1, so many rows may be all that is wanted.
 _PAGE_SIZE_NAME = re.compile(r".*(per[\W_]?page|page[\W_]?(size|len(gth)?|limit)\]?)", re.IGNORECASE)
 _TIME_NAME = re.compile(r"(_at|At|_on|(?i:time|date|timestamp|created|updated|modified))['\"\]]*$")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d{10}")
@@ -185,7 +185,7 @@ class Ends:
                     f"the reply shows more pages at {hint.place!r}. Set {hint.advice}; or paginate='none' for one page"
                 )
             for name, value in parse_qsl(urlsplit(page.response.url).query):
-                if _PAGE_SIZE_NAME.fullmatch(name) and page.count and as_count(value) == page.count:
+                if _PAGE_SIZE_NAME.fullmatch(name) and as_count(value) == page.count > 1:
                     raise PaginationError(
                         f"the reply is a full page of {name}={page.count} rows, so there may be more. Set `paginate`; "
                         "or paginate='none' for one page"

@@ -34,6 +34,7 @@ class Overlaps:
     do_work: bool | None = None
     longest_page: int = 0
     is_only_last_page_short: bool = True
+    crashes_behind_end: bool = False
 
 
 @dataclass(frozen=True)

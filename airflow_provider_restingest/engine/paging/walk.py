@@ -1,5 +1,6 @@
 """The one page loop. It owns the end of a walk, so that every paginator gets the same checks."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -7,7 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from urllib.parse import unquote
 
-from ..common.errors import AuthError, PaginationError, ResponseError, RestIngestError
+from ..common.errors import PaginationError, ResponseError, RestIngestError
 from ..config.paginators import OnePage, PageRequest
 from ..http.client import Attempts
 from ..http.request import Request
@@ -55,7 +56,7 @@ class Walk:
         self._ties = Ties(endpoint)
         self._steps = OffsetSteps(self._paginator, self._probe, checks)
         self._behind_total = BehindTotal(
-            self._paginator, checks, self._probe if fetcher.may_ask_again else lambda _: None
+            self._paginator, checks, self._probe if fetcher.may_ask_again else lambda _: None, overlaps
         )
         self._request: PageRequest | None = self._paginator.first()
         self._previous: tuple[PageRequest, Page] | None = None
@@ -127,14 +128,10 @@ class Walk:
         """None if the request only checks that the total is the end, and brings no new rows, for whatever reason."""
         if not (self._ends.is_checking_total and (last := self._previous)):
             return self._ahead.take(request)
-        try:
-            result, attempts = self._ahead.take(request)
-        except (ResponseError, AuthError) as error:
-            self._behind_total.check_refusal(last, error)
+        answer = self._behind_total.ask(last, functools.partial(self._fetch, request))
+        if answer is None or isinstance(answer[0], NoPage):
             return None
-        if isinstance(result, NoPage):
-            return None
-        return (result, attempts) if self._behind_total.has_new_rows(last, request, self._rows.peek(result)) else None
+        return answer if self._behind_total.has_new_rows(last, request, self._rows.peek(answer[0])) else None
 
     def _join(self, request: PageRequest, page: Page) -> None:
         """While the page before is read again, the next one is on its way, so that the walk takes no longer."""
@@ -166,7 +163,7 @@ class Walk:
         following = self._ends.following(request, page, may_be_full=self._joins.may_be_full(request, page))
         if previous and following is None and not self.skips:
             self._ends.check_empty_end(previous, page)
-        if following and not isinstance(outer, MainRows):
+        if following and not (isinstance(outer, MainRows) or self._ends.is_checking_total):
             check_offset(self._endpoint, reply, page, is_nested=bool(outer and not outer.is_filter))
         self._steps.check(previous[1] if previous else None, request, page, following)
         is_scroll = request == following or (previous is not None and request == previous[0])
@@ -348,8 +345,8 @@ class Walk:
         may_be_full = self._joins.may_be_full(resume.request, page)
         self._request = self._ends.following(resume.request, page, may_be_full=may_be_full)
 
-    def _fetch(self, request: PageRequest) -> Answer:
-        attempts = Attempts()
+    def _fetch(self, request: PageRequest, attempts: Attempts | None = None) -> Answer:
+        attempts = attempts or Attempts()
         return self._fetcher.fetch(self._build(request), attempts), attempts
 
     def _read(self, request: PageRequest) -> Page | None:
@@ -372,9 +369,7 @@ class Walk:
             return 1.0
         paginator, left = self._paginator, self._pages_left(request, page)
         sent, like = self._joins.as_sent(following, page) if left else (following, page)
-        ends_full = left and self._checks.rows_left == left * like.count and sent == following
-        due = (left or 0) + bool(ends_full and self._joins.may_be_full(request, page))  # to check the total
-        self._ahead.send(sent, like, min(due, (paginator.max_pages or sys.maxsize) - self.page_count))
+        self._ahead.send(sent, like, min(left or 0, (paginator.max_pages or sys.maxsize) - self.page_count))
         return None if left is None else self.page_count / (self.page_count + max(1, left))
 
     def _describe(self, request: PageRequest | None) -> str:
@@ -387,5 +382,5 @@ class Walk:
             return f"page {number}"
         # Unescaped, because Airflow only masks a templated secret in the spelling that it knows.
         url = sent.url.partition("?")[0] if self._fetcher.is_elsewhere(sent) else sent.url
-        url = self._fetcher.client.redactor.redact(unquote(url))
+        url = self._fetcher.client.redactor.redact_message(unquote(url))
         return f"page {number} ({sent.method} {repr(url)[1:-1] if len(url) < 1000 else url.partition('?')[0][:1000]})"

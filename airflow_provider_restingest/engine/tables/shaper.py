@@ -37,7 +37,7 @@ _OUTSIDE = "#outside:"
 _Condition = tuple[str, Callable[[Any], bool]]
 """A column's name, and what its values must satisfy."""
 MAX_ROWS_PER_RECORD = 1_000_000
-_NEAR_MISS = 0.8  # about one letter in five
+_NEAR_MISS = 0.87  # as `tokn` is to `token`, but not `has_password` to `password`
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9})?")
 _START_OF_A_TIME = re.compile(r"\d{4}-\d\d-\d\d|/Date\(")
@@ -258,8 +258,8 @@ def refuse_misspelt_exclusion(endpoint: Endpoint, name: str, staged: StagedData)
 
 
 def _is_secret_like(field: str, name: str) -> bool:
-    found, given = (each.rpartition(".")[2].casefold() for each in (field, name))
-    return is_secret_name(field) and bool(difflib.get_close_matches(given, [found], cutoff=_NEAR_MISS))
+    found = field if "." in name else field.rpartition(".")[2]
+    return is_secret_name(field) and difflib.SequenceMatcher(None, loosely(found), loosely(name)).ratio() >= _NEAR_MISS
 
 
 def _excluding(

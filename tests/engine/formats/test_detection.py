@@ -103,9 +103,11 @@ def test_each_data_file_of_an_archive_is_read():
 
 
 def test_table_that_is_named_like_a_licence():
-    body = zipped({"a.csv": "id\n1\n", "license.csv": "id\n2\n", "LICENSE": "Use it", "notice.txt": "id\n3\n"})
+    body = zipped({"a.csv": "id\n1\n", "license.csv": "id\n2\n", "LICENSE.rtf": "Use it", "notice.txt": "id\n3\n"})
     assert rows(body) == [{"id": "1"}, {"id": "2"}]
     assert rows(body, format={"type": "csv", "files": "notice.txt"}) == [{"id": "3"}]
+    with fails("no data file"):
+        read(zipped({"orders.csv.md5": "d41d8cd9"}), format={"type": "csv", "files": "orders*"})
 
 
 def test_archive_of_several_formats():

@@ -180,6 +180,7 @@ def test_unpaged_response_is_a_full_page(serve, name):
         api.ingest(params={name: 3})
     for settings in {"params": {name: 4}}, {"params": {"limit": 3}}, {"params": {name: 3}, "paginate": "none"}:
         assert serve(records(0, 3)).ids(**settings) == [0, 1, 2]
+    assert serve(records(0, 1)).ids(params={name: 1}) == [0]
 
 
 def test_mistyped_cursor_path(serve):

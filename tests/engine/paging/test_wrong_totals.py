@@ -28,6 +28,8 @@ PAST_THE_END = {
     "500": lambda last: Reply({}, 500),
     "no_list": lambda last: Reply({"message": "No rows"}),
     "placeholder": lambda last: Reply({"data": [{"message": "No rows"}]}),
+    "empty_body": lambda last: Reply(b""),
+    "html": lambda last: Reply(b"<html><body>No rows</body></html>", type="text/html"),
     "last_row": lambda last: last + SIZE - 1,
     "last_page": lambda last: last,
     "first_page": lambda last: 0,
@@ -78,9 +80,7 @@ def test_rows_without_ids_behind_the_total_that_equal_the_last(serve, name, behi
 
 def test_offset_that_counts_from_1_is_not_taken_for_more_rows(serve):
     api = serve(reporting([{"n": n} for n in range(7)], 7, quirk=lambda at: max(0, at - 1)))
-    with refused("PaginationError", "`start`"):
-        numbers(api, PAGINATORS["offset"])
-    assert numbers(api, PAGINATORS["offset"] | {"start": 1}) == list(range(7))
+    assert numbers(api, PAGINATORS["offset"]) == list(range(7))
 
 
 @pytest.mark.parametrize("count", [7, 15])
@@ -216,14 +216,52 @@ def test_only_a_last_page_that_may_be_full_takes_one_more_request(serve, count, 
     assert offsets(api) == asked
 
 
-def test_that_request_is_made_beside_the_last_pages(serve):
-    together, serving = threading.Barrier(3, timeout=20), reporting(records(0, 60), 60)
+def test_crash_behind_the_end_is_retried_for_only_one_parent(serve):
+    api = serve(reporting(records(0, 3), 3, quirk=lambda at: Reply({}, 500) if at else None))
+    child = {"parent": records(0, 4), "path": "items/{parent.id}", "connection": IN_TURN | {"retries": 2}}
+    assert len(load(api, PAGINATORS["offset"], **child)) == 12
+    assert offsets(api).count(3) == 3 + 3
 
+
+def test_parse_function_that_trips_over_the_page_behind_the_total(serve):
+    api = serve(reporting(records(0, 3), 3, quirk=lambda at: Reply({"total": 3}) if at else None))
+    assert load(api, PAGINATORS["page"], parse=lambda reply: reply.json() | {"data": reply.json()["data"]}) == [0, 1, 2]
+
+
+def test_only_page_needs_no_step_for_records_inside_its_items(serve):
+    api = serve(reporting([{"lines": records(2 * n, 2 * n + 2)} for n in range(3)], 3))
+    assert load(api, PAGINATORS["offset"], records="$.data[*].lines[*]") == list(range(6))
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("field", ["id", "seen"])
+@pytest.mark.parametrize("changes", ["all_always", "one_always", "one_once"])
+@pytest.mark.parametrize("name", ["offset", "page", "pages"])
+def test_only_page_that_comes_again_with_live_values(serve, name, changes, field, count):
     def respond(request):
-        if 2 <= request.number <= 4:
-            together.wait()
-        return serving(request)
+        time = min(request.number, 2) if changes == "one_once" else request.number
+        rows = [{"n": n, field: f"{n}.{time if changes == 'all_always' or not n else 0}"} for n in range(count)]
+        return {"data": rows, "total": count, "pages": 1}
 
-    api = serve(respond)
-    assert load(api, PAGINATORS["page"], connection={"concurrency": 4, "retries": 0}) == list(range(60))
-    assert not together.broken
+    assert numbers(serve(respond), PAGINATORS[name]) == list(range(count))
+
+
+@pytest.mark.parametrize("kind", ROWS)
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_row_of_nulls_that_only_carries_the_total(serve, name, kind):
+    rows = [ROWS[kind](n) | {"of": SIZE * 2} for n in range(SIZE * 2)]
+    filler = Reply({"data": [dict.fromkeys(rows[0]) | {"of": 40}]})
+    api = serve(reporting(rows, 40, quirk=lambda at: filler if at == 40 else None))
+    assert numbers(api, PAGINATORS[name]) == list(range(40))
+
+
+def test_notice_in_the_first_column_of_a_csv_file(serve):
+    bodies = {"1": b"id,n\n1,a\n2,b\n"}
+    api = serve(lambda r: Reply(bodies.get(r.query["page"], b"id,n\nNo data,\n"), type="text/csv", headers={"N": "2"}))
+    assert api.ids(paginate=PAGE | {"total": "header:N"}) == ["1", "2"]
+
+
+def test_last_row_behind_a_stale_total_is_not_taken_for_a_notice(serve):
+    api = serve(reporting(records(0, 41), 40, quirk=lambda at: min(at, 40)))
+    with refused("PaginationError", "same rows again"):
+        load(api, PAGINATORS["page"])

@@ -192,12 +192,15 @@ class TestExclude:
         with refused("DataError", repr(field), "would be stored"):
             api.ingest(exclude=name, key="id", child_tables=["cards"])
 
-    @pytest.mark.parametrize("name", ["password", "user.pasword", "account.password"])
+    @pytest.mark.parametrize("name", ["password", "pasword", "user.pasword"])
     def test_a_near_miss_of_a_secret_is_refused(self, serve, name):
         api = serve([{"id": 1, "user": {"password": "hunter2"}}])
         with refused("DataError", "'user.password' would be stored"):
             api.ingest(exclude=name)
-        assert api.ingest(exclude="passport").rows == 1
+
+    def test_other_fields_are_no_near_miss(self, serve):
+        api = serve([{"has_password": True, "is_secret": False, "token": "ETH"}])
+        assert api.ingest(exclude=["password", "secret", "wallet.token"]).rows == 1
 
     def test_of_the_key(self):
         with refused("ConfigError", "exclude", "'user.id'"):

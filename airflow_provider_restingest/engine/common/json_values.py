@@ -3,8 +3,9 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import date, time
 from decimal import Decimal
 from itertools import count
@@ -20,11 +21,13 @@ Number = msgspec.Raw
 MAX_NESTING = 100
 MAX_EXACT_FLOAT = 2**53  # a float64 holds every integer up to this one
 _ESCAPE = re.compile(r"\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?P<lone>ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE)
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"', re.DOTALL)
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _FLOAT_DIGITS = 15  # a float64 gives back any decimal of so many
 _LONGEST_INTEGER = 4000  # Python refuses to convert much longer ones
+_cut_texts: ContextVar[set[str] | None] = ContextVar("cut_texts", default=None)
 
 
 def _as_plain_time(value: Any) -> str:
@@ -94,10 +97,21 @@ def repeated_key(key: str) -> str | None:
     return last if mark and number.isdecimal() else None
 
 
+@contextmanager
+def noting_cut_texts(texts: set[str]) -> Iterator[None]:
+    """Add each text that this thread loads meanwhile with U+FFFD in the place of half a surrogate pair."""
+    token = _cut_texts.set(texts)
+    try:
+        yield
+    finally:
+        _cut_texts.reset(token)
+
+
 def _load_leniently(data: bytes, make_object: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> Any:
+    sent = data.decode()
     # Half a surrogate pair, left by a server that cut a string, cannot be written as UTF-8.
-    text = _ESCAPE.sub(lambda escape: "\ufffd" if escape["lone"] else escape[0], data.decode())
-    return json.loads(
+    text = _ESCAPE.sub(lambda escape: "\ufffd" if escape["lone"] else escape[0], sent)
+    value = json.loads(
         text,
         strict=False,
         object_pairs_hook=make_object,
@@ -105,6 +119,10 @@ def _load_leniently(data: bytes, make_object: Callable[[list[tuple[str, Any]]], 
         parse_int=lambda digits: int(digits) if len(digits) <= _LONGEST_INTEGER else Number(digits),
         parse_constant=str,
     )
+    if text != sent and (noted := _cut_texts.get()) is not None:
+        strings = zip(_STRING.findall(sent), _STRING.findall(text), strict=True)
+        noted.update(json.loads(mended, strict=False) for cut, mended in strings if mended != cut)
+    return value
 
 
 def may_nest_past(data: bytes, limit: int) -> bool:

@@ -1,6 +1,6 @@
 """A response once it is read: its document, and its records in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,6 +39,8 @@ class Content:
     """How many records each path gave."""
     unpacked_bytes: int = 0
     """The size of all that came out of the body, if it is a gzip or zip file."""
+    cut_texts: Set[str] = frozenset()
+    """Those of its texts in which U+FFFD stands for half a surrogate pair."""
     select: Callable[[str], "Content"] = lambda path: Content()
     """The same body with the records at another path. Unlike `document`, it sees all of a large body."""
     document_along: Callable[[JsonPath], Any] | None = None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..common.errors import ResponseError
+from ..common.json_values import noting_cut_texts
 from ..common.places import Every, JsonPath, Steps, json_path
 from ..common.spill import IN_MEMORY_BYTES, Spill, Spilled
 from ..config.formats import Delimited, Format, Json, JsonLines, TableFormat, Workbook, Xml
@@ -44,13 +45,15 @@ def read_content(
     counts = [0] * len(paths)
     missing: dict[str, None] = {}
     header: list[str] = []
+    cut_texts: set[str] = set()
     unpacker = Unpacker(format, max_bytes, response.body.packed_size)
     for source in unpacker.files(source_of(response)):
         try:
             chosen = choose_format(source, format)
             if undecoded and (plain := _undecoded(source, chosen, paths[0], spill, unpacker.unpacked_bytes)):
                 return plain
-            tree = _parse(source, chosen, spill)
+            with noting_cut_texts(cut_texts):
+                tree = _parse(source, chosen, spill)
             # Of a table, the document would be a dict for each row.
             document = spill.outline(tree, 0) if undecoded and isinstance(chosen, TableFormat) else spill.outline(tree)
             spelled = [_spelled_out(path, tree, chosen, spill) for path in paths]
@@ -66,7 +69,7 @@ def read_content(
         records.end_batch(min(source.body.size, IN_MEMORY_BYTES))
         if content is None:
             document = with_local_names(document) if isinstance(chosen, Xml) else document
-            content = Content(document, format=chosen, paths=spelled)
+            content = Content(document, format=chosen, paths=spelled, cut_texts=cut_texts)
             content = replace(content, select=functools.partial(_select_again, content, tree, spill))
             if isinstance(tree, Spilled):
                 along = functools.partial(_document_along, tree, spill, is_xml=content.is_xml)

@@ -207,6 +207,8 @@ class TableBuilder:
     def _batches(self, page: Page, added: Mapping[str, Any], wanted: VersionRange | None) -> Iterator[tuple[Rows, int]]:
         """The records and then the page's list of deleted keys, with the bytes that each batch took."""
         for batch in transformed(self._transform, page.content) if self._transform else page.content.batches():
+            if self._by_key:
+                self._shaper.refuse_cut_keys(page, batch)
             rows = self._tombstones.marked(self._shaper.rows(page, batch, added))
             if wanted and rows.records:
                 rows = rows.keep(list(map(wanted.holds, versions_of(self._endpoint, rows, self._tombstones))))

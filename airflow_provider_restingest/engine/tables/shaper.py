@@ -202,6 +202,17 @@ class Shaper:
         keys = ([value for value in key if value is not None] for key in zip(*columns, strict=True))
         return [key or record for key, record in zip(keys, batch.records, strict=True)]
 
+    def refuse_cut_keys(self, page: Page, batch: RecordBatch) -> None:
+        """Two keys that end in different halves of a character are read alike, and would replace each other's rows."""
+        if not page.content.cut_texts or self._endpoint.transform:
+            return
+        for key in self.keys(page, batch):
+            if type(key) is list and any(type(value) is str and value in page.content.cut_texts for value in key):
+                raise DataError(
+                    f"the key {shorten(as_text(key), 80)} has half of a character, as in a text that the API has cut, "
+                    "so it could be taken for another. Choose a `key` with whole values, or make one in `transform`"
+                )
+
     @functools.cached_property
     def _first_keys_of_key(self) -> set[str] | None:
         """The keys of a record under which the values of its `key` may lie. None if it could be any."""

@@ -77,6 +77,19 @@ def test_lone_surrogate_does_not_block_the_load(serve):
     assert rows[0]["s"].startswith("cut ") and rows[1]["s"] == "fine"
 
 
+@pytest.mark.parametrize("others", [0, 20_000], ids=["small", "large"])
+@pytest.mark.parametrize("format", ["json", "jsonl"])
+def test_lone_surrogate_in_a_key_is_not_merged(serve, db, format, others):
+    def merge(*rows):
+        lines = [json.dumps(row) for row in (*({"id": str(n), "pad": "x" * 250} for n in range(others)), *rows)]
+        body = "\n".join(lines) if format == "jsonl" else f"[{','.join(lines)}]"
+        return serve(body.encode()).ingest(to=db.to("merge"), key="id", format=format)
+
+    with refused("DataError", "half of a character", "`key`"):
+        merge({"id": 'a"\ud83d', "v": 1}, {"id": 'a"\ud83e', "v": 2})
+    assert merge({"id": "a\ufffd", "text": "cut \ud83d"}).rows == others + 1
+
+
 def test_filter_on_a_decimal_number(serve):
     assert serve({"d": [{"id": 1, "p": 1.1}, {"id": 2, "p": 1.3}]}).ids(records="$.d[?(@.p > 1.2)]") == [2]
 

@@ -24,7 +24,7 @@ from ..incremental.plan import Plan
 from ..incremental.walk_rules import walk_rules_of
 from ..paging.checks import Identify
 from ..paging.fetch import PageFetcher
-from ..paging.joins import Overlaps
+from ..paging.habits import Habits
 from ..paging.position import CannotResume, FetchedPage
 from ..paging.requests import AskedFor
 from ..paging.rereading import SharedKeys
@@ -123,7 +123,7 @@ class Walks:
             undecoded=True,
             may_postpone=may_postpone,
         )
-        self._overlaps = Overlaps()
+        self._habits = Habits()
         self._pool = ThreadPoolExecutor(client.settings.concurrency, thread_name_prefix="restingest")
 
     def run(
@@ -216,7 +216,7 @@ class Walks:
         checks = rules.checks(identify, seen[partition.group] if partition.position else None)
         ahead = 1 if self._call else self._client.settings.concurrency // threads
         fetcher = rules.fetcher(self._fetcher, bookmark)
-        walk = Walk(fetcher, build, checks, self._pool, ahead, shared_keys=self._shared_keys, overlaps=self._overlaps)
+        walk = Walk(fetcher, build, checks, self._pool, ahead, shared_keys=self._shared_keys, habits=self._habits)
         wanted = rules.wanted(self._plan, partition.parent.start, bookmark)
         pages = rules.pages(walk.pages(partition.position), wanted, checks)
         if self._cap:

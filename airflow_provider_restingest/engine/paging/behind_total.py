@@ -10,7 +10,7 @@ from ..common.fields import id_of
 from ..config.paginators import PageRequest, Paginator
 from ..http.client import Attempts
 from .checks import WalkChecks
-from .joins import Overlaps
+from .habits import Habits
 from .lookahead import Answer
 from .page import Page
 from .second_readings import Read, look_alike
@@ -25,12 +25,12 @@ class BehindTotal:
     `probe` gives None where a page may not be asked for again.
     """
 
-    def __init__(self, paginator: Paginator, checks: WalkChecks, probe: Read, overlaps: Overlaps | None) -> None:
-        self._paginator, self._checks, self._probe, self._learned = paginator, checks, probe, overlaps or Overlaps()
+    def __init__(self, paginator: Paginator, checks: WalkChecks, probe: Read, habits: Habits | None) -> None:
+        self._paginator, self._checks, self._probe, self._habits = paginator, checks, probe, habits or Habits()
 
     def ask(self, last: _Asked, fetch: Callable[[Attempts], Answer]) -> Answer | None:
         """None if the API refuses. Unlike in an outage, one that crashes behind its end still gives the last page."""
-        attempts = Attempts(final_statuses=_STATUSES_OF_A_CRASH if self._learned.crashes_behind_end else ())
+        attempts = Attempts(final_statuses=_STATUSES_OF_A_CRASH if self._habits.crashes_behind_end else ())
         try:
             return fetch(attempts)
         except (ResponseError, AuthError, DataError) as error:
@@ -40,7 +40,7 @@ class BehindTotal:
             if not (is_crash and isinstance(error, ResponseError)) or error.asks_to_wait:
                 raise error.at("asking for rows behind the total, which read_twice=False leaves out") from None
         self._probe(last[0])
-        self._learned.crashes_behind_end = True
+        self._habits.crashes_behind_end = True
         return None
 
     def has_new_rows(self, last: _Asked, request: PageRequest, page: Page) -> bool:

@@ -18,6 +18,7 @@ from ..common.fields import as_count, id_of
 from ..config.paginators import Offset, PageRequest, Paginator
 from .checks import WalkChecks
 from .ends import says_done
+from .habits import Habits
 from .page import Page
 from .second_readings import FirstReading, Read, SecondReadings
 
@@ -25,16 +26,6 @@ log = logging.getLogger(__name__)
 
 # From this size on, one row of overlap adds about 5% to the requests at most.
 _FEWEST_ROWS_TO_OVERLAP = 20
-
-
-@dataclass
-class Overlaps:
-    """What the walks of one endpoint have learned about its pages, so that each need not find it out again."""
-
-    do_work: bool | None = None
-    longest_page: int = 0
-    is_only_last_page_short: bool = True
-    crashes_behind_end: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,14 +57,14 @@ class _Sign(Enum):
 
 
 class Joins:
-    """One walk's joins. Without `overlaps`, as for a sample, only `read_twice=True` joins its pages."""
+    """One walk's joins. Without `habits`, as for a sample, only `read_twice=True` joins its pages."""
 
-    def __init__(self, paginator: Paginator, checks: WalkChecks, read_again: Read, overlaps: Overlaps | None) -> None:
+    def __init__(self, paginator: Paginator, checks: WalkChecks, read_again: Read, habits: Habits | None) -> None:
         self._paginator, self._checks = paginator, checks
         self._second_readings = SecondReadings(checks, read_again, are_demanded=bool(paginator.read_twice))
         self._offset = paginator if isinstance(paginator, Offset) and not paginator.step else None
-        self._overlaps = overlaps or Overlaps(do_work=False)
-        self._is_sample = overlaps is None
+        self._habits = habits or Habits(allows_overlaps=False)
+        self._is_sample = habits is None
         self._before: FirstReading | None = None
         self._sign = _Sign.NONE
         self._is_paged_by_id = False
@@ -88,7 +79,7 @@ class Joins:
     def may_be_full(self, request: PageRequest, page: Page) -> bool:
         """Whether no page is known to hold more rows. False too where the next could not be told from a filler."""
         rows = page.count + bool(self._checks.counts.overlapped)
-        if not self._may_read_twice or rows < max(1, self._overlaps.longest_page) or page.is_one_object:
+        if not self._may_read_twice or rows < max(1, self._habits.longest_page) or page.is_one_object:
             return False
         return (lone_id := self._lone_id(page)) is None or lone_id not in map(as_count, request.values.values())
 
@@ -106,9 +97,9 @@ class Joins:
         counts.is_by_position = self._paginator.read_twice or self._paginator.is_by_position(request, first_page)
         if not counts.is_by_position and first_page.count > 1:
             counts.may_be_by_position = self._goes_on_at(first_page.count, request, first_page)
-        self._overlaps.longest_page = max(self._overlaps.longest_page, first_page.count)
+        self._habits.longest_page = max(self._habits.longest_page, first_page.count)
         is_long = first_page.count >= _FEWEST_ROWS_TO_OVERLAP
-        if self._offset and may_overlap and is_long and self._overlaps.do_work is not False:
+        if self._offset and may_overlap and is_long and self._habits.allows_overlaps is not False:
             counts.overlapping_page_size = first_page.count
 
     def settle_cursor(self, before: tuple[PageRequest, Page], request: PageRequest, page: Page) -> None:
@@ -133,7 +124,7 @@ class Joins:
             self._before = FirstReading(
                 request, self._checks.identities(page), self._checks.has_ids(page) and not page.is_one_object
             )
-            self._overlaps.longest_page = max(self._overlaps.longest_page, page.count)
+            self._habits.longest_page = max(self._habits.longest_page, page.count)
 
     def note_overlap(self, overlap: Overlap) -> None:
         """The page that was noted last held the new rows of this one."""
@@ -146,11 +137,11 @@ class Joins:
 
     def overlapping(self, request: PageRequest, read: Read) -> Overlap | None:
         """A page with the rows from the request's offset on. If None, send the request itself, and then `check`."""
-        before, offset, overlaps, counts = self._before, self._offset, self._overlaps, self._checks.counts
+        before, offset, habits, counts = self._before, self._offset, self._habits, self._checks.counts
         self._sign = _Sign.NONE
         if not (before and offset and self._may_overlap):
             return None
-        overlaps.longest_page = max(overlaps.longest_page, before.count)
+        habits.longest_page = max(habits.longest_page, before.count)
         if self._was_last(before) and not (offset.has_more or offset.is_last):
             self._sign = _Sign.END
             return None
@@ -171,7 +162,7 @@ class Joins:
                 continue
             if known_rows < into_whole_page and self._begins_earlier(overlap, before, into_whole_page):
                 continue  # an API may move an offset back to keep within its limit, which only looks like new rows
-            overlaps.do_work = self._second_readings.are_ids_stable = True
+            habits.allows_overlaps = self._second_readings.are_ids_stable = True
             is_last = says_done(offset, page)
             if is_last and page.count >= counts.overlapping_page_size and known_rows != into_whole_page:
                 continue  # an API may work its flag out from a page number, which is only right for a whole page
@@ -198,12 +189,12 @@ class Joins:
         if page and self._checks.counts.identified and before.identities[-1] in self._checks.identities(page):
             return  # rows were pushed back, which leaves no gap. The checks see to those that come twice.
         if seems_to_end:
-            self._overlaps.is_only_last_page_short = False
+            self._habits.is_only_last_page_short = False
         if sign is _Sign.MOVED or self._has_changed(before):
             counts.has_shrunk = True
         elif sign is _Sign.MISPLACED or (sign is _Sign.UNCLEAR and not self._has_worked):
             log.info("The API does not let pages overlap")
-            self._overlaps.do_work = False
+            self._habits.allows_overlaps = False
 
     def check_last(self) -> None:
         """For a last page that was fetched ahead, and so may be older than the page before it."""
@@ -215,7 +206,7 @@ class Joins:
 
     def _was_last(self, page: FirstReading) -> bool:
         """A page that was short or made up the total was most likely the last, and then no row can cross on to it."""
-        is_short = page.count < self._overlaps.longest_page and self._overlaps.is_only_last_page_short
+        is_short = page.count < self._habits.longest_page and self._habits.is_only_last_page_short
         return is_short or self._checks.counts.received == self._checks.counts.latest_total
 
     def _may_be_id(self, before: tuple[PageRequest, Page], page: Page) -> bool:
@@ -242,13 +233,13 @@ class Joins:
     @property
     def _may_overlap(self) -> bool:
         counts = self._checks.counts
-        if not counts.overlapping_page_size or self._overlaps.do_work is False:
+        if not counts.overlapping_page_size or self._habits.allows_overlaps is False:
             return False
         return bool(counts.overlapped) or counts.identified == counts.received
 
     @property
     def _has_worked(self) -> bool:
-        return bool(self._overlaps.do_work or self._checks.counts.overlapped)
+        return bool(self._habits.allows_overlaps or self._checks.counts.overlapped)
 
     def _follows_on(self, overlap: Overlap, before: FirstReading) -> bool:
         """Whether no row lies between the page before and the new rows of this one."""

@@ -16,7 +16,8 @@ from .behind_total import BehindTotal
 from .checks import WalkChecks
 from .ends import Ends, Ties, check_offset, next_request
 from .fetch import NoPage, PageFetcher
-from .joins import Joins, Overlaps
+from .habits import Habits
+from .joins import Joins
 from .lookahead import Answer, Lookahead
 from .offset_steps import OffsetSteps
 from .page import Page
@@ -31,7 +32,7 @@ _MOST_SKIPS_IN_A_ROW = 3
 class Walk:
     """The pages of one request. With a `pool`, pages that can be guessed are fetched `threads` at a time.
 
-    With `overlaps`, which the walks of an endpoint share, pages are joined to each other.
+    With `habits`, which the walks of an endpoint share, pages are joined to each other.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class Walk:
         threads: int = 1,
         *,
         shared_keys: SharedKeys = "keep",
-        overlaps: Overlaps | None = None,
+        habits: Habits | None = None,
     ) -> None:
         self._fetcher, self._build, self._checks, self._shared_keys = fetcher, build, checks, shared_keys
         self._endpoint = endpoint = fetcher.endpoint
@@ -51,12 +52,12 @@ class Walk:
         self._ahead = Lookahead(self._paginator, self._fetch, pool, threads)
         self._again = Lookahead(self._paginator, self._fetch, pool, threads)
         """The second readings of pages, for `Joins`."""
-        self._joins = Joins(self._paginator, checks, self._second_reading, overlaps)
+        self._joins = Joins(self._paginator, checks, self._second_reading, habits)
         self._ends = Ends(endpoint, checks, checks_unpaged=fetcher.reads_records)
         self._ties = Ties(endpoint)
         self._steps = OffsetSteps(self._paginator, self._probe, checks)
         self._behind_total = BehindTotal(
-            self._paginator, checks, self._probe if fetcher.may_ask_again else lambda _: None, overlaps
+            self._paginator, checks, self._probe if fetcher.may_ask_again else lambda _: None, habits
         )
         self._request: PageRequest | None = self._paginator.first()
         self._previous: tuple[PageRequest, Page] | None = None

@@ -1,0 +1,11 @@
+"""What the walks of one endpoint have learned about its pages, so that each need not find it out again."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Habits:
+    allows_overlaps: bool | None = None
+    longest_page: int = 0
+    is_only_last_page_short: bool = True
+    crashes_behind_end: bool = False

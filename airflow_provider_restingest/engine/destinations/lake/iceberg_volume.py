@@ -54,7 +54,13 @@ class _ArrowFiles(ArrowFSWrapper):  # type: ignore[misc]
         pyarrow.fs.copy_files(source, target, pyarrow.fs.LocalFileSystem(), self.fs)
 
     def get_file(self, source: str, target: str, **_: int) -> None:
-        pyarrow.fs.copy_files(source, target, self.fs, pyarrow.fs.LocalFileSystem())
+        try:
+            pyarrow.fs.copy_files(source, target, self.fs, pyarrow.fs.LocalFileSystem())
+        except OSError:
+            # Arrow asks for the size and then for the bytes, and has no clear error for a file that goes in between.
+            if self.fs.get_file_info(source).type == pyarrow.fs.FileType.NotFound:
+                raise FileNotFoundError(source) from None
+            raise
 
 
 def _file_system(table: Table) -> tuple[Any, str]:

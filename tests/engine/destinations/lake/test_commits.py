@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
+import pyarrow.fs
 import pytest
 
 from airflow_provider_restingest import LoadError
@@ -137,6 +138,25 @@ def test_loads_on_s3_take_turns_and_leave_nothing_behind(target):
     assert (target.ids(), tags(target)) == ([0, 1, 2, 3], [(0, "a"), (1, "b"), (2, "b"), (3, "b")])
     assert (target.house.paths("/journal/"), target.house.paths("/leases/")) == ([], [])
     assert len(target.house.paths("/side/manifest-")) == 2
+
+
+@pytest.mark.parametrize("target", ["iceberg-s3"], indirect=True)
+def test_a_lease_that_is_given_up_while_a_waiter_reads_it(target, monkeypatch):
+    copy_files, planted = pyarrow.fs.copy_files, []
+
+    def racing(source, destination, source_fs, destination_fs):
+        if "/leases/" in destination and not planted:
+            planted.append(f"{destination.rpartition('/')[0]}/another")
+            copy_files(source, planted[0], source_fs, destination_fs)
+        if source in planted:
+            with source_fs.open_input_file(source) as file:
+                source_fs.delete_file(source)
+                file.read()
+        copy_files(source, destination, source_fs, destination_fs)
+
+    monkeypatch.setattr(pyarrow.fs, "copy_files", racing)
+    target.load([changed(1, 1)], "merge", key="id")
+    assert (target.ids(), len(planted)) == ([1], 1)
 
 
 @both

@@ -82,8 +82,10 @@ def test_a_task_that_failed_goes_on_from_where_it_failed(airflow, serve):
     api = serve(lambda request: Reply({"error": "down"}, 503) if request.number == 900 else page(request))
     run = start(airflow, "resume_after_failure", api).wait()
 
-    # Page 899 is asked for again, to see that its cursor still holds.
-    assert [page_of(request) for request in api.requests] == [*range(1, 901), *range(899, PAGES + 1)]
+    # The last saved page is asked for again. A failure saves nothing if a timed save came within the last ten pages.
+    pages = [page_of(request) for request in api.requests]
+    assert 890 <= pages[900] < 900
+    assert pages == [*range(1, 901), *range(pages[900], PAGES + 1)]
     assert run.tries() == {"load": 2}
     assert read_table(api.folder / "t").equals(unbroken_table(serve))
 

@@ -21,7 +21,8 @@ Number = msgspec.Raw
 MAX_NESTING = 100
 MAX_EXACT_FLOAT = 2**53  # a float64 holds every integer up to this one
 _ESCAPE = re.compile(r"\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?P<lone>ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE)
-_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"', re.DOTALL)
+STRING_PATTERN = r'"[^"\\]*+(?>(?:\\.[^"\\]*+)*)"'
+_STRING = re.compile(STRING_PATTERN, re.DOTALL)
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -38,8 +39,8 @@ def _as_plain_time(value: Any) -> str:
 
 
 decode = msgspec.json.Decoder(float_hook=Number).decode
-encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_as_plain_time).encode
-encode_lines = msgspec.json.Encoder(decimal_format="number", enc_hook=_as_plain_time).encode_lines
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_as_plain_time)
+encode, encode_lines = _encoder.encode, _encoder.encode_lines
 encode_sorted = msgspec.json.Encoder(decimal_format="number", enc_hook=_as_plain_time, order="sorted").encode
 encode_with_dicts_sorted = msgspec.json.Encoder(
     decimal_format="number", enc_hook=_as_plain_time, order="deterministic"

@@ -16,14 +16,14 @@ from typing import Any
 import msgspec
 
 from ..common.errors import ResponseError
-from ..common.json_values import MAX_NESTING, load_all_values, may_nest_past
+from ..common.json_values import MAX_NESTING, STRING_PATTERN, load_all_values, may_nest_past
 from ..common.parallel import made_ahead
 from ..common.spill import IN_MEMORY_BYTES, MAX_RECORD_BYTES, SEGMENT_BYTES, Segment, Spill, Spilled, record_too_large
 from ..config.formats import Json, JsonLines
 from .source import EncodingError, SourceFile, split_lines
 from .undecoded import check_utf8, split_records
 
-_STRING = rb'"[^"\\]*+(?>(?:\\.[^"\\]*+)*)"'
+_STRING = STRING_PATTERN.encode()
 _SCALAR = re.compile(_STRING + rb'|[^\s"\[\]{},:]++(?=[\s\]},])', re.DOTALL)
 _BLANKS = re.compile(rb"[ \t\r\n]*")
 SCRIPT_GUARD = re.compile(

@@ -9,3 +9,6 @@ class Habits:
     longest_page: int = 0
     is_only_last_page_short: bool = True
     crashes_behind_end: bool = False
+
+    def note_page(self, rows: int) -> None:
+        self.longest_page = max(self.longest_page, rows)

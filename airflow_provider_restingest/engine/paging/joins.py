@@ -97,7 +97,7 @@ class Joins:
         counts.is_by_position = self._paginator.read_twice or self._paginator.is_by_position(request, first_page)
         if not counts.is_by_position and first_page.count > 1:
             counts.may_be_by_position = self._goes_on_at(first_page.count, request, first_page)
-        self._habits.longest_page = max(self._habits.longest_page, first_page.count)
+        self._habits.note_page(first_page.count)
         is_long = first_page.count >= _FEWEST_ROWS_TO_OVERLAP
         if self._offset and may_overlap and is_long and self._habits.allows_overlaps is not False:
             counts.overlapping_page_size = first_page.count
@@ -124,7 +124,7 @@ class Joins:
             self._before = FirstReading(
                 request, self._checks.identities(page), self._checks.has_ids(page) and not page.is_one_object
             )
-            self._habits.longest_page = max(self._habits.longest_page, page.count)
+            self._habits.note_page(page.count)
 
     def note_overlap(self, overlap: Overlap) -> None:
         """The page that was noted last held the new rows of this one."""
@@ -141,7 +141,7 @@ class Joins:
         self._sign = _Sign.NONE
         if not (before and offset and self._may_overlap):
             return None
-        habits.longest_page = max(habits.longest_page, before.count)
+        habits.note_page(before.count)
         if self._was_last(before) and not (offset.has_more or offset.is_last):
             self._sign = _Sign.END
             return None

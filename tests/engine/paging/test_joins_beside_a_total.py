@@ -84,9 +84,10 @@ def test_row_between_two_ids_that_run_on(serve, name):
     assert 99 in load(serve(counted(rows, replace_a_row)), PAGINATORS[name], key="id")
 
 
-@pytest.mark.parametrize(("read_twice", "requests"), [(None, 7), (False, 4)])
-def test_read_twice_decides(serve, read_twice, requests):
-    api = serve(counted(rows_with("rising", 70)))
+@pytest.mark.parametrize(("read_twice", "requests"), [(None, 7), (True, 7), (False, 4)])
+@pytest.mark.parametrize("ids", ["rising", "text"])
+def test_read_twice_decides(serve, ids, read_twice, requests):
+    api = serve(counted(rows_with(ids, 70)))
     load(api, NAMED["page_named"] | {"read_twice": read_twice}, connection=IN_TURN)
     assert len(api.requests) == requests
 

@@ -224,6 +224,8 @@ def test_known_total_is_fetched_concurrently(serve, paginate):
     api = serve(respond)
     assert [row["id"] for row in api.rows(records="$.data", paginate=paginate)] == list(range(9))
     assert not together.broken
+    # By offset each page is read twice, and one more is asked for. These page numbers are the rows' ids.
+    assert len(api.requests) == (2 * 9 + 1 if paginate["type"] == "offset" else 9)
 
 
 def test_total_that_counts_down_does_not_end_the_walk(serve):

@@ -201,6 +201,7 @@ def test_a_page_of_only_removals_is_not_the_end(serve, beyond, total):
     staged = stage(api, paginate={"type": "page", "start": 1, "total": total}, **LISTED)
     assert list(dict.fromkeys(rows(staged))) == [("-", 5), (1,), ("-", 6), ("-", 7), ("-", 8)]
     assert len({request.target for request in api.requests}) == 5
+    assert len(api.requests) == (5 if total else 6)
 
 
 def test_a_long_list_in_a_large_reply(serve):

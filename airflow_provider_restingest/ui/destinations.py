@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow.sdk.log import redact  # type: ignore[attr-defined]
 
 from .. import airflow_internals as internals
-from ..engine.common.duplicates import digest
+from ..engine.common.digests import digest
 from ..engine.common.errors import LoadError, RestIngestError
 from ..engine.config.destinations import Destination
 from ..engine.load.store import Store

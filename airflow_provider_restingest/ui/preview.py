@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from ..engine.auth.secrets import secrets_of
-from ..engine.common.duplicates import digest
+from ..engine.common.digests import digest
 from ..engine.common.json_values import encode
 from ..engine.http.redaction import Redactor
 from ..engine.preview.choices import Choice

@@ -1,11 +1,8 @@
-"""Digests of records, and a filter that tells which of them came before."""
+"""A filter that tells which digests came before."""
 
-import hashlib
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from .json_values import encode_sorted
 from .temp_files import temp_database, temp_file_errors
 
 _MOST_IN_MEMORY = 120_000
@@ -14,16 +11,6 @@ _MARK_BYTES = 4 << 20
 _INSERT_ALL = """
 with recursive starts(start) as (select 1 union all select start + 16 from starts where start + 16 < length(?1))
 insert or ignore into seen select substr(?1, start, 16) from starts order by 1"""
-
-
-def digest(value: Any) -> bytes:
-    """16 bytes that stand for a JSON value, whatever the order of its keys."""
-    return hashlib.sha256(encode_sorted(value)).digest()[:16]
-
-
-def digests(values: Iterable[Any], spell: Callable[[Any], bytes] = encode_sorted) -> list[bytes]:
-    """The `digest` of each value. With `encode` to spell them it is faster, and the order of keys counts."""
-    return [hashed.digest()[:16] for hashed in map(hashlib.sha256, map(spell, values))]
 
 
 class DuplicateFilter:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import date, time
@@ -12,8 +12,7 @@ from itertools import count
 from typing import Any
 
 import msgspec
-
-from .byte_counts import count_byte
+import stringzilla
 
 Number = msgspec.Raw
 """A number with a fraction or an exponent, exactly as it was written."""
@@ -67,9 +66,9 @@ def load_all_values(data: bytes) -> Any:
 
 def have_same_members(text: bytes, written_again: bytes, *, may_escape_colons: bool = True) -> bool:
     """False if a parser has dropped a repeated key. Each member has a colon, and those in strings are in both."""
-    if may_escape_colons and b"\\u003" in text and _ESCAPED_COLON.search(text):
+    if may_escape_colons and stringzilla.contains(text, b"\\u003") and _ESCAPED_COLON.search(text):
         text, written_again = (_ESCAPED_COLON.sub(b":", each.replace(b"\\\\", b"")) for each in (text, written_again))
-    return count_byte(text, b":") == count_byte(written_again, b":")
+    return bool(stringzilla.count(text, b":") == stringzilla.count(written_again, b":"))
 
 
 def object_with_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -136,6 +135,11 @@ def may_nest_past(data: bytes, limit: int) -> bool:
             break
         brackets = outer
     return True
+
+
+def have_few_brackets(texts: Iterable[bytes | msgspec.Raw], most: int) -> bool:
+    """Whether no text opens more than `most`. Then none nests deeper, and this is quicker than `may_nest_past`."""
+    return all(stringzilla.count_byteset(memoryview(text), b"[{") <= most for text in texts)
 
 
 def is_json_text(value: Any) -> bool:

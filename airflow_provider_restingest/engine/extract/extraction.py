@@ -12,7 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..common.duplicates import DuplicateFilter, digest
+from ..common.digests import digest
+from ..common.duplicates import DuplicateFilter
 from ..common.errors import AuthError, LoadError, Postponed, ResponseError, errors_at
 from ..common.garbage import rare_collections
 from ..common.json_values import decode, encode

@@ -11,7 +11,8 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..common.duplicates import DuplicateFilter, digest
+from ..common.digests import digest
+from ..common.duplicates import DuplicateFilter
 from ..common.errors import ConfigError, DataError, LoadError
 from ..common.fields import look_up
 from ..common.json_values import decode, encode

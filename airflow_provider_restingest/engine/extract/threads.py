@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 Job = TypeVar("Job")
 
-_MOST_ITEMS, _MOST_BYTES = 64, 2 << 20
+_MOST_ITEMS, _MOST_BYTES = 64, 4 << 20
 _LONGEST_SLEEP_SECONDS = 0.01
 
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, Self
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import LoadError
 
 FORMAT_VERSION = 1

@@ -18,8 +18,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import stringzilla
 
-from ..common.byte_counts import count_byte
 from ..common.errors import ResponseError
 from ..common.parallel import map_in_threads
 from ..common.spill import MAX_RECORD_BYTES, SEGMENT_BYTES
@@ -172,7 +172,7 @@ class Splitter:
 
 def _line_ends(data: bytes) -> int:
     lone_returns = len(_LONE_CR.findall(data)) if b"\r" in data else 0
-    return count_byte(data, b"\n") + lone_returns
+    return int(stringzilla.count(data, b"\n")) + lone_returns
 
 
 def _cut_at_likely_row_ends(pieces: Iterable[bytes], dialect: Dialect) -> Iterator[bytes]:

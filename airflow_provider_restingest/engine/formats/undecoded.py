@@ -14,6 +14,7 @@ from ..common.json_values import (
     MAX_NESTING,
     Number,
     encode,
+    have_few_brackets,
     have_same_members,
     load_all_values,
     load_json,
@@ -91,14 +92,16 @@ def split_records(data: bytes, keys: Sequence[str] = (), depth: int = 0) -> tupl
     None for anything but strict JSON of that shape, which only the full parser can read or explain. The document
     stands `depth` levels down in its reply.
     """
-    if may_nest_past(data, MAX_NESTING - depth):
-        return None
     try:
         check_utf8(data)  # splitting checks only the syntax
         document, texts = _split(data, keys)
     except (ValueError, KeyError, RecursionError, msgspec.DecodeError):
         return None
-    if keys and not have_same_members(_around(texts, data), encode(document)):
+    around, levels = _around(texts, data), MAX_NESTING - depth
+    # Half of the levels for the document, and half for an item in it.
+    if not have_few_brackets([around, *texts], levels // 2) and may_nest_past(data, levels):
+        return None
+    if keys and not have_same_members(around, encode(document)):
         return None
     return document, Undecoded(texts)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import ConfigError
 from ..common.json_values import as_text, decode, encode, encode_sorted
 from ..common.places import Every, json_path

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import LoadError
 from ..incremental.plan import ALL_TIME
 from ..tables.column_types import TEXT

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.fields import KeyPath
 from ..tables.column_types import TEXT, ColumnType
 from ..tables.columns import FINGERPRINT, GIVEN, GONE, VERSION, ColumnId, path_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import errors_at
 from ..common.garbage import release_memory
 from ..config.endpoint import Endpoint

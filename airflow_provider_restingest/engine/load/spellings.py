@@ -10,7 +10,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import DataError
 from ..tables.column_types import TEXT
 from .rowset import RowSet, identities, pick

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import DataError, LoadError
 from ..common.times import EPOCH
 from ..common.wording import suggest

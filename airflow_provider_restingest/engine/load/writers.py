@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import ConfigError, LoadError
 from ..config.endpoint import Endpoint
 from ..config.modes import goes_by_key, only_adds

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import AuthError, DataError, PaginationError, ResponseError
 from ..common.fields import id_of
 from ..config.paginators import PageRequest, Paginator

@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from ..common.duplicates import DuplicateFilter, digest, digests
+from ..common.digests import digest, digests
+from ..common.duplicates import DuplicateFilter
 from ..common.errors import PaginationError
 from ..common.fields import ID_FIELDS, id_of
 from ..common.json_values import as_text, encode

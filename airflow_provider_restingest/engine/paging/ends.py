@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import PaginationError
 from ..common.fields import ID_FIELDS, as_count, id_of, is_filled, look_up
 from ..common.json_values import as_text

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import PaginationError
 from ..config.paginators import PageRequest
 from .checks import WalkChecks

@@ -5,7 +5,8 @@ The walk counts, compares and ends by the main list, and takes the records of ea
 
 from dataclasses import dataclass, replace
 
-from ..common.duplicates import DuplicateFilter, digest
+from ..common.digests import digest
+from ..common.duplicates import DuplicateFilter
 from ..common.errors import ConfigError, PaginationError
 from ..common.places import json_path, spell_path
 from ..config.endpoint import Endpoint

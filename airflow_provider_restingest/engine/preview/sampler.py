@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import AuthError, ResponseError, RestIngestError
 from ..common.json_values import encode
 from ..config.endpoint import Endpoint

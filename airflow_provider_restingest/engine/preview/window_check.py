@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..config.endpoint import Endpoint
 from ..config.placeholders import expressions
 from ..config.windows import Span

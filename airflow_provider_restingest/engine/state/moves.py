@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO, Any
 
-from ..common.duplicates import DuplicateFilter, digest
+from ..common.digests import digest
+from ..common.duplicates import DuplicateFilter
 from ..common.errors import errors_at
 from ..common.wording import counted
 from ..config.windows import Bookmark, Span, Window

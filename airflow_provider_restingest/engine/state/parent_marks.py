@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..common.duplicates import digest
+from ..common.digests import digest
 from ..common.errors import ConfigError
 from ..common.secret_names import hide_secrets
 from ..common.temp_files import temp_database

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 
-from ..common.duplicates import DuplicateFilter, digest
+from ..common.digests import digest
+from ..common.duplicates import DuplicateFilter
 from ..common.json_values import as_text, decode
 from ..common.secret_names import secrets_in
 from ..common.temp_files import temp_database

@@ -17,7 +17,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from ..common.duplicates import DuplicateFilter, digest
+from ..common.digests import digest
+from ..common.duplicates import DuplicateFilter
 from ..common.errors import ConfigError
 from ..common.times import EPOCH, in_utc
 from ..config.endpoint import Endpoint

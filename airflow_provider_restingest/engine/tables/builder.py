@@ -10,7 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..common.duplicates import DuplicateFilter, digest, digests
+from ..common.digests import digest, digests
+from ..common.duplicates import DuplicateFilter
 from ..common.errors import DataError
 from ..common.fields import is_within, with_prefixes
 from ..common.garbage import made_with_rare_collections

@@ -12,7 +12,7 @@ import pyarrow.json
 
 from ..common.fields import KeyPath
 from ..common.json_values import Number, encode, encode_lines
-from ..common.other_process import OtherProcess
+from ..common.other_processes import OtherProcesses
 from ..formats.columns import Column, json_texts_of, numbers_of
 from ..formats.undecoded import Undecoded, as_held, records_in_lines
 from .cells import Rows
@@ -29,11 +29,11 @@ _IN_NUMBERS = b"0123456789.,-+eEnul"  # the bytes of a list of numbers and nulls
 class JsonBatch:
     """Call `add` for each slice, then `start_parsing`, then `as_columns`.
 
-    msgspec reads each slice as it is added, or with a `process`, all of them there once parsing starts.
+    msgspec reads each slice as it is added, or with `processes`, all of them in one of those once parsing starts.
     """
 
-    def __init__(self, layout: Layout, *, takes_digests: bool, process: OtherProcess | None) -> None:
-        self.layout, self._takes_digests, self.process = layout, takes_digests, process
+    def __init__(self, layout: Layout, *, takes_digests: bool, processes: OtherProcesses | None) -> None:
+        self.layout, self._takes_digests, self.processes = layout, takes_digests, processes
         self.size = self.count = 0
         self.cells = 0
         """No fewer than the columns will have, with those of child tables."""
@@ -47,7 +47,7 @@ class JsonBatch:
         """Raises DoesNotFit, and then changes nothing."""
         layout, lines = self.layout, encode_lines(as_held(rows.records))
         piece = lines, list(rows.added.values()) if self._takes_digests else []
-        if not self.process:
+        if not self.processes:
             layout.picker.pick(piece, self._picks, self._takes_digests)
         self._slices.append(piece)
         self._beside.extend(Rows([], rows.added, rows.carried))
@@ -59,8 +59,8 @@ class JsonBatch:
 
     def start_parsing(self, other_core: Executor) -> None:
         picking = None
-        if self.process:
-            picking = self.process.submit(self.layout.picker.pick_all, self._slices, self._takes_digests)
+        if self.processes:
+            picking = self.processes.submit(self.layout.picker.pick_all, self._slices, self._takes_digests)
         self._parsed = other_core.submit(self._parse, picking)
 
     def as_text(self) -> Rows:

@@ -1,6 +1,6 @@
 """Reads JSON records with msgspec, for what Arrow cannot give: fingerprints, and numbers and arrays as written.
 
-A long load runs this in a second process, which is why it imports neither Arrow nor pydantic.
+A long load runs this in other processes, which is why it imports neither Arrow nor pydantic.
 """
 
 import functools
@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import UNSET
 
-from ..common.duplicates import digests
+from ..common.digests import digests_of_texts
 from ..common.json_values import (
     Number,
     encode,
@@ -111,10 +111,11 @@ class Picker:
         else:
             written = [encode(structs)]
         may_escape = bool(has_to_decode) or not takes_digests
-        if not have_same_members(lines + encode(added), b"".join(written), may_escape_colons=may_escape):
+        read = lines + encode(added) if added else lines
+        if not have_same_members(read, b"".join(written), may_escape_colons=may_escape):
             raise DoesNotFit
         if takes_digests:
-            picks.digests += digests(written, bytes)
+            picks.digests += digests_of_texts(written)
         self._pick_from(structs, picks)
 
     def pick_all(self, slices: Iterable[Slice], takes_digests: bool) -> Picks | None:

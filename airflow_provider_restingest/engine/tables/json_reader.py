@@ -8,7 +8,8 @@ from dataclasses import replace
 from types import NoneType
 
 from ..common.fields import as_objects
-from ..common.other_process import OtherProcess, ProcessFailed
+from ..common.garbage import keep_freed_blocks
+from ..common.other_processes import OtherProcesses, ProcessFailed
 from ..formats.undecoded import Undecoded
 from .cells import Rows
 from .json_batch import JsonBatch
@@ -26,10 +27,10 @@ _MOST_BYTES_BETWEEN_TRIES = 32 << 20
 _BATCH_BYTES, _BATCH_ROWS, _BATCH_CELLS = 2 << 20, 10_000, 1_000_000
 # Wide records are gathered for longer, or the cost of each column of each batch would grow with their square.
 _FEWEST_ROWS, _MOST_BATCH_BYTES = 500, 4 << 20
-# A second process takes a twentieth of a second to start, and is slower to tell that a record does not fit.
-_SETTLED_BYTES = 4 << 20
-# One batch is in that process while Arrow has the one before, unless they are larger than usual.
-_BYTES_UNDER_WAY = 5 * _BATCH_BYTES // 2
+# Another process takes a twentieth of a second to start, and is slower to tell that a record does not fit.
+_STARTING_BYTES, _SETTLED_BYTES = 1 << 20, 2 << 20
+# Two batches are in other processes, one waits for them and Arrow has one, unless they are larger than usual.
+_BATCHES_UNDER_WAY, _BYTES_UNDER_WAY = 4, 9 * _BATCH_BYTES // 2
 
 Sized = tuple[Rows, int]
 """Rows, and about how many bytes of the body they took."""
@@ -58,7 +59,7 @@ class JsonReader:
         self._parsing: deque[JsonBatch] = deque()
         self._bytes_that_fit = 0
         # These two start with their first use, and end when the reader is freed.
-        self._other_process: OtherProcess | None = OtherProcess()
+        self._processes: OtherProcesses | None = OtherProcesses()
         self._other_core = ThreadPoolExecutor(1, thread_name_prefix="restingest")
 
     def add(self, rows: Rows, size: int) -> Iterator[Sized]:
@@ -88,11 +89,9 @@ class JsonReader:
                 self._start_learning()
             else:
                 self._gathering = batch
-                self._bytes_that_fit += size
+                self._note_fit(batch.layout, size)
                 if _is_full(batch):
                     self._failures_in_a_row = 0
-                    if self._other_process and not batch.process:
-                        self._other_process.submit(batch.layout.picker.no_picks)  # so that it is ready when needed
                     self._start_parsing()
                 while self._has_too_much_under_way():
                     yield from self._finish_oldest()
@@ -100,9 +99,15 @@ class JsonReader:
         yield from self.drain()
         yield self._as_dicts(rows, size), size
 
+    def _note_fit(self, layout: Layout, size: int) -> None:
+        if self._processes and self._bytes_that_fit < _STARTING_BYTES <= self._bytes_that_fit + size:
+            self._processes.submit(layout.picker.no_picks)  # so that one is ready when needed
+            keep_freed_blocks()
+        self._bytes_that_fit += size
+
     def _new_batch(self, layout: Layout) -> JsonBatch:
-        process = self._other_process if self._bytes_that_fit >= _SETTLED_BYTES else None
-        return JsonBatch(layout, takes_digests=self._takes_digests, process=process)
+        processes = self._processes if self._bytes_that_fit >= _SETTLED_BYTES else None
+        return JsonBatch(layout, takes_digests=self._takes_digests, processes=processes)
 
     def _start_parsing(self) -> None:
         if batch := self._gathering:
@@ -111,7 +116,7 @@ class JsonReader:
             batch.start_parsing(self._other_core)
 
     def _has_too_much_under_way(self) -> bool:
-        most = 2 if sum(batch.size for batch in self._parsing) <= _BYTES_UNDER_WAY else 1
+        most = _BATCHES_UNDER_WAY if sum(batch.size for batch in self._parsing) <= _BYTES_UNDER_WAY else 1
         return len(self._parsing) > most
 
     def _finish_oldest(self) -> Iterator[Sized]:
@@ -120,9 +125,9 @@ class JsonReader:
             rows = batch.as_columns()
         except (DoesNotFit, ProcessFailed) as error:
             if isinstance(error, ProcessFailed):
-                log.info("The second process has failed (%r), so this one parses alone", error.__cause__)
-                self._other_process = None
-            if batch.process:
+                log.info("A parsing process has failed (%r), so this one parses alone", error.__cause__)
+                self._processes = None
+            if batch.processes:
                 yield from self._add_again(batch)
                 return
             self._start_learning()

@@ -85,6 +85,17 @@ class TestValues:
             with fails("nest"):
                 read(opening * depth + "1" + closing * depth)
 
+    @pytest.mark.parametrize("above", [1, 48, 49, 50, 51, 97])
+    def test_nesting_counts_the_levels_above_a_record(self, above):
+        def page(depth):
+            within = depth - above - 2
+            body = '{"a":' * above + '[{},{"b":' + "[" * within + "]" * within + '},{"b":1}]' + "}" * above
+            return read(body, JSON, paths=["$" + ".a" * above], undecoded=True)
+
+        assert page(MAX_NESTING).count == 3
+        with fails("nest"):
+            page(MAX_NESTING + 1)
+
     def test_brackets_in_text_are_no_nesting(self):
         assert rows(json.dumps(["[" * 500, "{" * 500 + "}" * 500])) == ["[" * 500, "{" * 500 + "}" * 500]
 

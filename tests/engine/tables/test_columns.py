@@ -13,6 +13,7 @@ import pytest
 
 from airflow_provider_restingest import Endpoint
 from airflow_provider_restingest.engine.common import duplicates
+from airflow_provider_restingest.engine.common.digests import digests
 from airflow_provider_restingest.engine.common.errors import DataError
 from airflow_provider_restingest.engine.common.json_values import Number
 from airflow_provider_restingest.engine.common.times import EPOCH, to_instant
@@ -116,7 +117,7 @@ def test_fingerprints_of_columns_are_those_of_records():
         texts = [json.dumps(row, sort_keys=True, ensure_ascii=False, separators=(",", ":")) for row in rows]
         expected = [hashlib.sha256(text.encode()).digest()[:16] for text in texts]
         for held in (as_columns(records).as_json(), records):
-            assert duplicates.digests(zip(held, *beside, strict=True)) == expected
+            assert digests(zip(held, *beside, strict=True)) == expected
 
 
 @pytest.mark.parametrize("timezone", ["UTC", "Europe/Berlin"])
@@ -195,10 +196,10 @@ def test_duplicate_filter_equals_a_set(monkeypatch):
     monkeypatch.setattr(duplicates, "_MARK_BYTES", 32)  # so that digests share bits
     rng, seen, known = random.Random(1), duplicates.DuplicateFilter(), set()
     for _ in range(60):
-        digests = duplicates.digests(rng.randrange(400) for _ in range(10))
-        expected = [item not in known and item not in digests[:index] for index, item in enumerate(digests)]
-        assert seen.add(digests) == expected
-        known.update(digests)
+        some = digests(rng.randrange(400) for _ in range(10))
+        expected = [item not in known and item not in some[:index] for index, item in enumerate(some)]
+        assert seen.add(some) == expected
+        known.update(some)
     assert all(item in seen for item in known)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from airflow_provider_restingest import Endpoint
 from airflow_provider_restingest.engine.common.errors import DataError, PaginationError
-from airflow_provider_restingest.engine.common.other_process import OtherProcess
+from airflow_provider_restingest.engine.common.other_processes import OtherProcesses
 from airflow_provider_restingest.engine.formats.content import Content, RecordBatch
 from airflow_provider_restingest.engine.formats.json_body import parse_json
 from airflow_provider_restingest.engine.formats.undecoded import split_records
@@ -154,16 +154,16 @@ def tables(*args, **options):
 
 
 @pytest.fixture(scope="module")
-def shared_process():
-    return OtherProcess()
+def shared_processes():
+    return OtherProcesses()
 
 
-@pytest.fixture(params=["alone", "with a second process"])
-def either_way(request, monkeypatch, shared_process):
+@pytest.fixture(params=["alone", "with other processes"])
+def either_way(request, monkeypatch, shared_processes):
     if request.param != "alone":
         monkeypatch.setattr(json_reader, "_SETTLED_BYTES", 0)
         monkeypatch.setattr(json_reader, "_BATCH_ROWS", 2)  # so that several batches are under way
-        monkeypatch.setattr(json_reader, "OtherProcess", lambda: shared_process)
+        monkeypatch.setattr(json_reader, "OtherProcesses", lambda: shared_processes)
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)

@@ -1,9 +1,10 @@
-"""Puts a second core to work on Python code, which a thread cannot do as it would need the GIL."""
+"""Puts other cores to work on Python code, which a thread cannot do as it would need the GIL."""
 
 import os
 import pickle
 import subprocess
 import sys
+import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,43 +13,48 @@ from typing import IO, Any, TypeVar
 
 Result = TypeVar("Result")
 
+# One alone stands idle while its next call is sent, and whenever this process's threads have its core.
+_MOST_PROCESSES = 2
 _PIPE_BYTES = 1 << 20  # the most that Linux gives by default. With less, the two take many turns at a large call
 
 
 class ProcessFailed(Exception):
-    """The other process could not start, or has ended. Its work has to be done in this one."""
+    """A process could not start, or has ended. Its work has to be done in this one."""
 
 
-class OtherProcess:
-    """A Python process that runs one call after another. It ends when this object is freed, or this process ends.
+class OtherProcesses:
+    """Python processes that run calls. One starts only when a call finds the others busy.
 
-    multiprocessing would not do: it runs the main module again, and refuses to start from an executor's worker.
+    They end when this object is freed, or this process ends. multiprocessing would not do: it runs the main module
+    again, and refuses to start from an executor's worker.
     """
 
     def __init__(self) -> None:
-        self._caller = ThreadPoolExecutor(1, thread_name_prefix="restingest")
-        self._process: subprocess.Popen[bytes] | None = None
-        self._results: IO[bytes] | None = None
+        self._callers = ThreadPoolExecutor(_MOST_PROCESSES, thread_name_prefix="restingest")
+        self._pipes: dict[int, tuple[IO[bytes], IO[bytes]]] = {}
+        """By the thread that calls it, each process's pipes for calls and for results."""
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        """The process imports the function's module, so that should import little. Any error is ProcessFailed."""
-        return self._caller.submit(self._call, function, arguments)
+        """A process imports the function's module, so that should import little. Any error is ProcessFailed."""
+        return self._callers.submit(self._call, function, arguments)
 
     def _call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        caller = threading.get_ident()
         try:
-            process = self._process = self._process or self._start()
-            assert process.stdin and self._results
-            pickle.dump((function, arguments), process.stdin, pickle.HIGHEST_PROTOCOL)
-            process.stdin.flush()
-            return pickle.load(self._results)
+            if caller not in self._pipes:
+                self._pipes[caller] = self._start()
+            calls, results = self._pipes[caller]
+            pickle.dump((function, arguments), calls, pickle.HIGHEST_PROTOCOL)
+            calls.flush()
+            return pickle.load(results)
         except (OSError, EOFError, pickle.UnpicklingError) as error:
             raise ProcessFailed from error
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self) -> tuple[IO[bytes], IO[bytes]]:
         # Results have a pipe of their own, as a site's hooks may print while Python starts.
         ours, theirs = os.pipe()
-        self._results = os.fdopen(ours, "rb")
-        weakref.finalize(self, self._results.close)
+        results = os.fdopen(ours, "rb")
+        weakref.finalize(self, results.close)
         try:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs)],
@@ -62,7 +68,8 @@ class OtherProcess:
         finally:
             os.close(theirs)
         weakref.finalize(self, _end, process)
-        return process
+        assert process.stdin
+        return process.stdin, results
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

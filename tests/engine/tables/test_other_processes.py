@@ -1,13 +1,15 @@
-"""A long load shares its parsing with a second process, on which it never depends."""
+"""A long load shares its parsing with other processes, on which it never depends."""
 
+import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
 
-from airflow_provider_restingest.engine.common import other_process
+from airflow_provider_restingest.engine.common import other_processes
 from airflow_provider_restingest.engine.tables import json_reader
 
 PAGES, PAGE_ROWS = 12, 50
@@ -18,12 +20,17 @@ PAGINATE = {"type": "cursor", "next": "$.next", "param": "page"}
 def started(monkeypatch):
     """Makes a small load count as long, and lists the processes that it starts."""
     monkeypatch.setattr(json_reader, "_LEARNING_BYTES", 0)
+    monkeypatch.setattr(json_reader, "_STARTING_BYTES", 1)
     monkeypatch.setattr(json_reader, "_SETTLED_BYTES", 1)
     monkeypatch.setattr(json_reader, "_BATCH_ROWS", PAGE_ROWS)
-    start, processes = other_process.OtherProcess._start, []
-    monkeypatch.setattr(
-        other_process.OtherProcess, "_start", lambda self: processes.append(start(self)) or processes[-1]
-    )
+    processes = []
+
+    class Listed(subprocess.Popen):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            processes.append(self)
+
+    monkeypatch.setattr(subprocess, "Popen", Listed)
     return processes
 
 
@@ -42,24 +49,31 @@ def assert_loads_all(api):
     assert rows == [{"late": None} | record(number) for number in range(PAGES * PAGE_ROWS)]
 
 
-def test_rows_keep_their_order_past_a_new_field_and_the_process_ends(serve, started):
+def test_rows_keep_their_order_past_a_new_field_and_the_processes_end(serve, started):
     assert_loads_all(serve(page))
-    assert [process.returncode for process in started] == [-signal.SIGKILL]
+    assert {process.returncode for process in started} == {-signal.SIGKILL}
 
 
-def test_process_that_is_killed(serve, started, monkeypatch):
-    call, calls = other_process.OtherProcess._call, []
+def test_calls_that_wait_get_two_processes_and_no_more(started):
+    processes = other_processes.OtherProcesses()
+    assert processes.submit(os.getpid).result() == started[0].pid
+    calls = [processes.submit(function, *arguments) for function, *arguments in [(time.sleep, 0.1), (os.getpid,)] * 4]
+    assert {call.result() for call in calls} <= {None, *(process.pid for process in started)}
+    assert len(started) == 2
 
-    def kill_at_the_third(*arguments):
+
+def test_processes_that_are_killed(serve, started, monkeypatch):
+    call, calls = other_processes.OtherProcesses._call, []
+
+    def kill_from_the_third(*arguments):
         calls.append(1)
-        if len(calls) == 3:
-            started[0].kill()
+        for process in started if len(calls) >= 3 else []:
+            process.kill()
         return call(*arguments)
 
-    monkeypatch.setattr(other_process.OtherProcess, "_call", kill_at_the_third)
+    monkeypatch.setattr(other_processes.OtherProcesses, "_call", kill_from_the_third)
     assert_loads_all(serve(page))
-    assert len(started) == 1
-    assert 3 <= len(calls) <= 5  # no batch is sent to it once its failure is known
+    assert 3 <= len(calls) <= 4 + json_reader._BATCHES_UNDER_WAY  # none is sent once a failure is known
 
 
 @pytest.mark.parametrize("python", ["/nowhere/python", "/bin/false", "/bin/echo"])
@@ -68,18 +82,20 @@ def test_python_that_does_not_start(serve, started, monkeypatch, python):
     assert_loads_all(serve(page))
 
 
-def test_process_does_not_outlive_a_killed_task():
+def test_processes_do_not_outlive_a_killed_task():
     script = f"""
-import os, {other_process.__name__} as module
-process = module.OtherProcess()
-print(process.submit(os.getpid).result(), flush=True)
+import os, {other_processes.__name__} as module
+processes = module.OtherProcesses()
+calls = [processes.submit(os.getpid) for _ in range(2)]
+print(*(call.result() for call in calls), flush=True)
 input()
 """
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as task:
-        second = psutil.Process(int(task.stdout.readline()))
+        others = [psutil.Process(int(number)) for number in task.stdout.readline().split()]
         task.kill()
-    second.wait(30)
-    assert not second.is_running()
+    _, alive = psutil.wait_procs(others, 30)
+    assert others
+    assert not alive
 
 
 def test_process_stays_small():

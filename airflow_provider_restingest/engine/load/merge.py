@@ -147,9 +147,9 @@ def plan_merge(merge: Merge) -> None:
         rows = completed(rows, _rows_to_complete(merge, rows.select(key)), key)
     hidden = [FINGERPRINT, SENT, *([VERSION] if load.rows.has(VERSION) else [])]
     stored_columns = {**key, **plan.types(FINGERPRINT, SENT, VERSION), **plan.end_columns}
-    keys = rows.select(key).distinct()
+    events = rows.select({**key, **plan.types(*hidden), GONE: ColumnType("bool")}).copied()
+    keys = events.select(key).distinct()
     stored = plan.stored.scan(stored_columns, Filter(among=keys))
-    events = rows.select({**key, **plan.types(*hidden), GONE: ColumnType("bool")})
     fates = Fates(plan, events, keys, stored, is_refresh=load.is_read_anew)
     _refuse_other_accounts_keys(merge, events, fates)
     new, changed = rows.where(fates.of(Fate.NEW)), rows.where(fates.of(Fate.CHANGED, Fate.RESHAPED))
@@ -170,8 +170,8 @@ def plan_merge(merge: Merge) -> None:
         plan.counts.updated = len(versions)
     else:
         plan.rows = plan.new_records
-        replacing = plan.rows if plan.end_columns else changed  # a new row may be a marked one that is back
-        plan.replacing = replacing.select(key)
+        may_be_marked = [Fate.NEW] if plan.end_columns else []  # a new row may be a marked one that is back
+        plan.replacing = events.where(fates.of(*may_be_marked, Fate.CHANGED, Fate.RESHAPED)).select(key)
         plan.counts.updated = fates.count(Fate.CHANGED)
 
 

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, starmap
+from itertools import chain, repeat, starmap
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +22,7 @@ Batches = Iterable[pa.RecordBatch]
 MOST_IN_MEMORY = 50_000
 _MOST_PART_BYTES = 16 << 20
 _MOST_HELD_BYTES = 2**18
+_COPIED_BATCH_BYTES = 1 << 20
 _ARRAY_OVERHEAD_BYTES = 512
 _MOST_BUCKETS = 256
 _LONGEST_IDENTITY = 64
@@ -71,6 +72,10 @@ class RowSet:
 
     def batches(self) -> Batches:
         return self.read({column: kind.arrow for column, kind in self.schema.items()})
+
+    def copied(self) -> "RowSet":
+        """A copy in few batches. For some narrow columns of wide rows, it is several times as quick to read again."""
+        return RowSet.collect(self.schema, joined_batches(self.batches(), repeat(_COPIED_BATCH_BYTES)))
 
     def select(self, schema: Schema) -> "RowSet":
         return RowSet(schema, self.count, self.read)
@@ -209,6 +214,19 @@ class RowSet:
         """
         count = max(_bucket_count(self, most_rows), _bucket_count(other, most_rows))
         return zip(_in_buckets(self, key, count), _in_buckets(other, key, count), strict=True)
+
+
+def joined_batches(batches: Batches, sizes: Iterator[int]) -> Iterator[pa.RecordBatch]:
+    """The same rows, with batches joined until they have the next of `sizes` in bytes."""
+    waiting, size, wanted = [], 0, next(sizes)
+    for batch in filter(None, batches):
+        waiting.append(batch)
+        size += batch.get_total_buffer_size()
+        if size >= wanted:
+            yield pa.concat_batches(waiting)
+            waiting, size, wanted = [], 0, next(sizes)
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def first_of_each(part: pa.Table, order: list[tuple[ColumnId, str]]) -> pa.Table:

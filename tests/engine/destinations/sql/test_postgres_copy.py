@@ -66,10 +66,10 @@ def formats(monkeypatch):
     """Those in which the table `t` was sent rows."""
     seen, copy = set(), Postgres._copy
 
-    def noting(backend, table, piece):
-        if table.name == "t":
+    def noting(backend, target, piece):
+        if target.partition(" (")[0].endswith('."t"'):
             seen.add(piece.format)
-        copy(backend, table, piece)
+        copy(backend, target, piece)
 
     monkeypatch.setattr(Postgres, "_copy", noting)
     return seen

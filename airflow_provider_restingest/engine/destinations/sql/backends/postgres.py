@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from ....common.errors import ConfigError
+from ....common.garbage import release_pool
 from ....common.parallel import made_ahead
 from ....load.rowset import Batches
 from ....tables.column_types import MAX_DECIMAL_DIGITS, ColumnType
@@ -196,20 +197,21 @@ class Postgres(Backend):
         type_ids = self._type_ids(table, first.schema.names)
 
         def encoded(rows: pa.RecordBatch) -> Piece:
+            release_pool()
             binary = as_binary(rows, type_ids) if len(rows) >= FEWEST_BINARY_ROWS else None
             return binary or as_csv(rows)
 
+        target = f"{self.name_of(table)} ({self.listed(first.schema.names)})"
         with closing(made_ahead(map(encoded, chain([first], all_rows)))) as pieces:
             for piece in pieces:
-                self._copy(table, piece)
+                self._copy(target, piece)
 
     def _type_ids(self, table: sa.Table, columns: Sequence[str]) -> dict[str, int]:
         with self.run(f"SELECT {self.listed(columns)} FROM {self.name_of(table)} WHERE false") as result:
             description: Any = result.cursor.description
             return {name: column.type_code for name, column in zip(columns, description, strict=True)}
 
-    def _copy(self, table: sa.Table, piece: Piece) -> None:
-        target = f"{self.name_of(table)} ({self.listed(piece.columns)})"
+    def _copy(self, target: str, piece: Piece) -> None:
         statement = f"COPY {target} FROM STDIN (FORMAT {piece.format})"
         cursor: Any = self.connection.connection.cursor()
         if self.connection.dialect.driver == "psycopg2":

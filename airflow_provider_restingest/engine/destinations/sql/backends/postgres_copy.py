@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from itertools import chain, repeat
 from typing import Literal
 
 import pyarrow as pa
@@ -16,12 +17,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ....common.text_arrays import joined
-from ....load.rowset import Batches
+from ....load.rowset import Batches, joined_batches
 
 FEWEST_BINARY_ROWS = 1000
 """With fewer, our work for each column outweighs what the server saves."""
 
-_FIRST_PIECE_BYTES, _MOST_PIECE_BYTES = 2**17, 4 * 2**20
+_FIRST_PIECES_BYTES, _PIECE_BYTES = (2**17, 2**18, 2**19, 2**20, 2**21), 2**22
 _HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0), struct.pack(">h", -1)
 _NULL_LENGTH = -1
 _TIME = pa.timestamp("us", tz="UTC")
@@ -37,7 +38,6 @@ _GROUP = 4  # a numeric is held in base 10,000
 class Piece:
     """The input of one COPY."""
 
-    columns: list[str]
     format: Literal["binary", "csv"]
     data: pa.Buffer
 
@@ -47,15 +47,7 @@ def gathered(batches: Batches) -> Iterator[pa.RecordBatch]:
 
     The first are few, so that the server soon has work.
     """
-    waiting, size, wanted = [], 0, _FIRST_PIECE_BYTES
-    for batch in filter(None, batches):
-        waiting.append(batch)
-        size += batch.get_total_buffer_size()
-        if size >= wanted:
-            yield pa.concat_batches(waiting)
-            waiting, size, wanted = [], 0, min(2 * wanted, _MOST_PIECE_BYTES)
-    if waiting:
-        yield pa.concat_batches(waiting)
+    return joined_batches(batches, chain(_FIRST_PIECES_BYTES, repeat(_PIECE_BYTES)))
 
 
 def as_csv(rows: pa.RecordBatch) -> Piece:
@@ -64,7 +56,7 @@ def as_csv(rows: pa.RecordBatch) -> Piece:
     columns = [each.cast(pa.timestamp("us")) if pa.types.is_timestamp(each.type) else each for each in rows.columns]
     text, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False)
     pyarrow.csv.write_csv(pa.record_batch(columns, rows.schema.names), text, options)
-    return Piece(rows.schema.names, "csv", text.getvalue())
+    return Piece("csv", text.getvalue())
 
 
 def as_binary(rows: pa.RecordBatch, type_ids: Mapping[str, int]) -> Piece | None:
@@ -77,7 +69,7 @@ def as_binary(rows: pa.RecordBatch, type_ids: Mapping[str, int]) -> Piece | None
         parts += [_big_endian(pc.binary_length(values).fill_null(_NULL_LENGTH)), values]
     tuples = pc.binary_join_element_wise(*parts, b"", null_handling="replace")
     whole = pa.concat_arrays([pa.array([_HEADER]), tuples, pa.array([_TRAILER])])
-    return Piece(rows.schema.names, "binary", whole.buffers()[2].slice(0, whole.total_values_length))
+    return Piece("binary", whole.buffers()[2].slice(0, whole.total_values_length))
 
 
 def _big_endian(numbers: pa.Array) -> pa.Array:

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, repeat, starmap
+from itertools import chain, starmap
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -75,7 +75,7 @@ class RowSet:
 
     def copied(self) -> "RowSet":
         """A copy in few batches. For some narrow columns of wide rows, it is several times as quick to read again."""
-        return RowSet.collect(self.schema, joined_batches(self.batches(), repeat(_COPIED_BATCH_BYTES)))
+        return RowSet.collect(self.schema, joined_batches(self.batches(), _COPIED_BATCH_BYTES))
 
     def select(self, schema: Schema) -> "RowSet":
         return RowSet(schema, self.count, self.read)
@@ -216,15 +216,15 @@ class RowSet:
         return zip(_in_buckets(self, key, count), _in_buckets(other, key, count), strict=True)
 
 
-def joined_batches(batches: Batches, sizes: Iterator[int]) -> Iterator[pa.RecordBatch]:
-    """The same rows, with batches joined until they have the next of `sizes` in bytes."""
-    waiting, size, wanted = [], 0, next(sizes)
+def joined_batches(batches: Batches, fewest_bytes: int) -> Iterator[pa.RecordBatch]:
+    """The same rows, in batches that but for the last have at least this size."""
+    waiting, size = [], 0
     for batch in filter(None, batches):
         waiting.append(batch)
         size += batch.get_total_buffer_size()
-        if size >= wanted:
+        if size >= fewest_bytes:
             yield pa.concat_batches(waiting)
-            waiting, size, wanted = [], 0, next(sizes)
+            waiting, size = [], 0
     if waiting:
         yield pa.concat_batches(waiting)
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from airflow_provider_restingest.engine.common.errors import DataError
 from airflow_provider_restingest.engine.destinations.sql.backends import postgres_copy
-from airflow_provider_restingest.engine.destinations.sql.backends.postgres import Postgres
 from airflow_provider_restingest.engine.destinations.sql.backends.postgres_copy import FEWEST_BINARY_ROWS
 from tests.servers.databases import on
 from tests.support.api import refused
@@ -44,9 +44,8 @@ def test_binary_stores_what_csv_does(warehouse, rows):
         cursor.execute("set timezone = 'UTC'")
         cursor.execute(f"create temp table t ({', '.join(map(' '.join, zip(names, COLUMNS, strict=True)))})")
         type_ids = {column.name: column.type_code for column in cursor.execute("select * from t").description}
-        for piece in (postgres_copy.as_binary(batch, type_ids), postgres_copy.as_csv(batch)):
-            with cursor.copy(f"copy t from stdin (format {piece.format})") as copy:
-                copy.write(piece.data.to_pybytes())
+        pieces = [postgres_copy.as_binary(batch, type_ids), postgres_copy.as_csv(batch)]
+        postgres_copy.send_with_psycopg3(cursor.connection, "t", pieces)
         stored = cursor.execute("select t::text from t").fetchall()
     assert len(stored) == 2 * len(batch)
     assert stored[: len(batch)] == stored[len(batch) :]
@@ -64,14 +63,14 @@ def many(template):
 @pytest.fixture
 def formats(monkeypatch):
     """Those in which the table `t` was sent rows."""
-    seen, copy = set(), Postgres._copy
+    seen, statement = set(), postgres_copy._statement
 
-    def noting(backend, target, piece):
-        if target.partition(" (")[0].endswith('."t"'):
-            seen.add(piece.format)
-        copy(backend, target, piece)
+    def noting(target, format):
+        if '."t" (' in target:
+            seen.add(format)
+        return statement(target, format)
 
-    monkeypatch.setattr(Postgres, "_copy", noting)
+    monkeypatch.setattr(postgres_copy, "_statement", noting)
     return seen
 
 
@@ -111,3 +110,37 @@ def test_refused_value_names_its_column(load, warehouse, formats):
         load(many('{"id": %(id)d, "x": "canary"}'), to={"adopt": True})
     assert formats == {"binary"}
     assert "canary" not in str(error.value)
+
+
+def send(connection, pieces):
+    senders = {"psycopg": postgres_copy.send_with_psycopg3, "psycopg2": postgres_copy.send_with_psycopg2}
+    senders[connection.dialect.driver](connection.connection.dbapi_connection, "t (x)", pieces)
+
+
+@on("postgres", "postgres+psycopg2")
+def test_many_pieces_of_both_formats_for_a_server_that_talks_back(warehouse):
+    """Each way, there is more than the sockets hold."""
+    warehouse("create table t (x text)")
+    warehouse(
+        "create function say() returns trigger language plpgsql as $$ begin raise notice using message = new.x; "
+        "return new; end $$; create trigger say before insert on t for each row execute function say()"
+    )
+    texts = [f"{number:02}" * 500_000 for number in range(21)]
+    batches = [pa.record_batch({"x": [text]}) for text in texts]
+    pieces = [postgres_copy.as_binary(batch, {"x": 25}) for batch in batches]
+    pieces[3], pieces[4] = map(postgres_copy.as_csv, batches[3:5])
+    with warehouse.engine.begin() as connection:
+        send(connection, pieces)
+    assert warehouse("select x from t order by x") == [(text,) for text in texts]
+
+
+@on("postgres", "postgres+psycopg2")
+def test_failure_to_make_a_piece_is_raised_as_it_is(warehouse):
+    def pieces():
+        yield postgres_copy.as_csv(pa.record_batch({"x": ["a"]}))
+        raise DataError("no second piece")
+
+    warehouse("create table t (x text)")
+    with pytest.raises(DataError, match="no second piece"), warehouse.engine.begin() as connection:
+        send(connection, pieces())
+    assert warehouse("select x from t") == []

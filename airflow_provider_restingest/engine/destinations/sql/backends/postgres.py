@@ -14,16 +14,24 @@ from sqlalchemy.dialects import postgresql
 from ....common.errors import ConfigError
 from ....common.garbage import release_pool
 from ....common.parallel import made_ahead
-from ....load.rowset import Batches
+from ....load.rowset import Batches, joined_batches
 from ....tables.column_types import MAX_DECIMAL_DIGITS, ColumnType
 from ... import names
 from ..capacity import Capacity
 from ..failures import RAISED_BY_A_TRIGGER, TOO_WIDE, Failure, without_values
 from .base import LOCK_WAIT_SECONDS, NEW, OLD, Backend, SqlType, Value, Widening
-from .postgres_copy import FEWEST_BINARY_ROWS, Piece, as_binary, as_csv, gathered
+from .postgres_copy import (
+    FEWEST_BINARY_ROWS,
+    PIECE_BYTES,
+    Piece,
+    as_binary,
+    as_csv,
+    send_with_psycopg2,
+    send_with_psycopg3,
+)
 from .postgres_views import views_set_aside
 
-_COPY_DRIVERS = ("psycopg", "psycopg2")
+_COPY_DRIVERS = {"psycopg": send_with_psycopg3, "psycopg2": send_with_psycopg2}
 # SQLSTATE classes. The first line of these messages is made of names, never of values.
 _TRANSIENT = ("08", "25", "40", "53", "55P03", "55006", "57", "58")
 _QUOTES_NO_VALUES = (*_TRANSIENT, "0A", "22001", "23", "28", "2B", "3D", "3F", "42", "54", "55")
@@ -191,34 +199,26 @@ class Postgres(Backend):
             for batch in batches:
                 self.connection.execute(table.insert(), batch.to_pylist())
             return
-        all_rows = gathered(batches)
-        if (first := next(all_rows, None)) is None:
+        batches = filter(None, batches)
+        if (first := next(batches, None)) is None:
             return
         type_ids = self._type_ids(table, first.schema.names)
 
         def encoded(rows: pa.RecordBatch) -> Piece:
-            release_pool()
+            release_pool()  # of the piece before
             binary = as_binary(rows, type_ids) if len(rows) >= FEWEST_BINARY_ROWS else None
             return binary or as_csv(rows)
 
         target = f"{self.name_of(table)} ({self.listed(first.schema.names)})"
-        with closing(made_ahead(map(encoded, chain([first], all_rows)))) as pieces:
-            for piece in pieces:
-                self._copy(target, piece)
+        all_rows = chain([first], joined_batches(batches, PIECE_BYTES))  # so that the server soon has work
+        with closing(made_ahead(map(encoded, all_rows))) as pieces:
+            send = _COPY_DRIVERS[self.connection.dialect.driver]
+            send(self.connection.connection.dbapi_connection, target, pieces)
 
     def _type_ids(self, table: sa.Table, columns: Sequence[str]) -> dict[str, int]:
         with self.run(f"SELECT {self.listed(columns)} FROM {self.name_of(table)} WHERE false") as result:
             description: Any = result.cursor.description
             return {name: column.type_code for name, column in zip(columns, description, strict=True)}
-
-    def _copy(self, target: str, piece: Piece) -> None:
-        statement = f"COPY {target} FROM STDIN (FORMAT {piece.format})"
-        cursor: Any = self.connection.connection.cursor()
-        if self.connection.dialect.driver == "psycopg2":
-            cursor.copy_expert(statement, pa.BufferReader(piece.data), size=2**17)
-        else:
-            with cursor.copy(statement) as copy:
-                copy.write(memoryview(piece.data).cast("B"))
 
     def as_json(self, texts: pa.Array) -> pa.Array:
         query = sa.text(

@@ -4,26 +4,29 @@ The server takes its binary format in two thirds of the time of CSV, and we writ
 format differs for each type of column, so CSV serves wherever a table's owner has chosen another type than ours.
 """
 
+import io
 import math
+import selectors
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from itertools import chain, repeat
-from typing import Literal
+from itertools import groupby
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from ....common.text_arrays import joined
-from ....load.rowset import Batches, joined_batches
 
 FEWEST_BINARY_ROWS = 1000
 """With fewer, our work for each column outweighs what the server saves."""
 
-_FIRST_PIECES_BYTES, _PIECE_BYTES = (2**17, 2**18, 2**19, 2**20, 2**21), 2**22
-_HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0), struct.pack(">h", -1)
+PIECE_BYTES = 4 * 2**20
+# The server stands idle between two COPYs. But one for all rows could pass its statement_timeout.
+_PIECES_IN_A_COPY = 8
+_AROUND = {"binary": (b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0), struct.pack(">h", -1)), "csv": (b"", b"")}
 _NULL_LENGTH = -1
 _TIME = pa.timestamp("us", tz="UTC")
 _FIRST_DAY = pa.scalar(date(2000, 1, 1)).value
@@ -36,18 +39,44 @@ _GROUP = 4  # a numeric is held in base 10,000
 
 @dataclass(frozen=True)
 class Piece:
-    """The input of one COPY."""
+    """Some rows for a COPY, without the binary format's header and trailer."""
 
     format: Literal["binary", "csv"]
     data: pa.Buffer
 
 
-def gathered(batches: Batches) -> Iterator[pa.RecordBatch]:
-    """The rows for one COPY each: within a single one, libpq would buffer all that the server is not ready for.
+def send_with_psycopg2(connection: Any, target: str, pieces: Iterable[Piece]) -> None:
+    """`target` is a table with its list of columns. Within a COPY, this driver would hide the errors of `pieces`."""
+    for piece in pieces:
+        header, trailer = _AROUND[piece.format]
+        whole = io.BytesIO(b"".join([header, piece.data, trailer]))
+        connection.cursor().copy_expert(_statement(target, piece.format), whole, size=2**17)
 
-    The first are few, so that the server soon has work.
-    """
-    return joined_batches(batches, chain(_FIRST_PIECES_BYTES, repeat(_PIECE_BYTES)))
+
+def send_with_psycopg3(connection: Any, target: str, pieces: Iterable[Piece]) -> None:
+    """`target` is a table with its list of columns. Neighbouring pieces of one format share a COPY."""
+    numbered = enumerate(pieces)
+    for (format, _), run in groupby(numbered, lambda each: (each[1].format, each[0] // _PIECES_IN_A_COPY)):
+        header, trailer = _AROUND[format]
+        with connection.cursor().copy(_statement(target, format)) as copy:
+            copy.write(header)
+            for _, piece in run:
+                copy.write(memoryview(piece.data).cast("B"))
+                _flush(connection.pgconn)
+            copy.write(trailer)
+
+
+def _statement(target: str, format: str) -> str:
+    return f"COPY {target} FROM STDIN (FORMAT {format})"
+
+
+def _flush(libpq: Any) -> None:
+    """Most versions of psycopg 3 would let libpq buffer all that the server is not ready for."""
+    with selectors.DefaultSelector() as selector:
+        selector.register(libpq.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while libpq.flush():
+            selector.select()
+            libpq.consume_input()  # or a server that has notices to send would wait for us too
 
 
 def as_csv(rows: pa.RecordBatch) -> Piece:
@@ -68,8 +97,7 @@ def as_binary(rows: pa.RecordBatch, type_ids: Mapping[str, int]) -> Piece | None
             return None
         parts += [_big_endian(pc.binary_length(values).fill_null(_NULL_LENGTH)), values]
     tuples = pc.binary_join_element_wise(*parts, b"", null_handling="replace")
-    whole = pa.concat_arrays([pa.array([_HEADER]), tuples, pa.array([_TRAILER])])
-    return Piece("binary", whole.buffers()[2].slice(0, whole.total_values_length))
+    return Piece("binary", tuples.buffers()[2].slice(0, tuples.total_values_length))
 
 
 def _big_endian(numbers: pa.Array) -> pa.Array:

@@ -151,7 +151,7 @@ def numbers_of(written: bytes) -> pa.Array:
 def json_texts_of(written: bytes, separator: bytes) -> pa.Array:
     """The JSON of each value between the separators, in a binary array. A null is Arrow's own."""
     texts = split(written, separator).view(pa.binary())
-    return pc.if_else(pc.equal(texts, b"null"), None, texts) if b"n" in written else texts
+    return pc.if_else(pc.equal(texts, b"null"), None, texts) if b"null" in written else texts
 
 
 def numbers_written(numbers: pa.Array) -> bytes:

@@ -341,8 +341,11 @@ def _check_records(page: Page, endpoint: Endpoint) -> None:
             value = page.read(spell_path(path.holder), MISSING)
             _refuse_json_text(value, text)
             _refuse_single_value(value, text, is_root=not path.holder)
-            if content.format.header is None and not _has_names_beside(page, path.holder):
-                _refuse_header_row(value)
+            if content.format.header is None and _may_have_header(value) and not _has_names_beside(page, path.holder):
+                raise ResponseError(
+                    "the rows are arrays, and the first could hold the column names. Set format=Json(header=True) if "
+                    "it does, or format=Json(header=False) if it is a row"
+                )
 
 
 def _refuse_json_text(value: Any, path: str) -> None:
@@ -374,12 +377,8 @@ def _has_names_beside(page: Page, holder: tuple[str, ...]) -> bool:
     return isinstance(around, dict) and any(plain_name(key) in NAME_LISTS for key in around)
 
 
-def _refuse_header_row(rows: Any) -> None:
+def _may_have_header(rows: Any) -> bool:
     if not isinstance(rows, list) or len(rows) < 2 or not isinstance(first := rows[0], list):
-        return
+        return False
     are_names = all(isinstance(cell, str) and _NAME.fullmatch(cell) for cell in first)
-    if len(first) > 1 and are_names and len(set(first)) == len(first):
-        raise ResponseError(
-            "the rows are arrays, and the first could hold the column names. Set format=Json(header=True) if it "
-            "does, or format=Json(header=False) if it is a row"
-        )
+    return len(first) > 1 and are_names and len(set(first)) == len(first)

@@ -127,7 +127,8 @@ def _is_unix_time(declared: DeclaredType) -> bool:
 
 
 def _null_for(text: pa.Array, blank: str) -> pa.Array:
-    return pc.if_else(pc.equal(text, pa.scalar(blank, pa.string())), pa.scalar(None, pa.string()), text)
+    is_blank = pc.equal(text, pa.scalar(blank, pa.string()))
+    return pc.if_else(is_blank, pa.scalar(None, pa.string()), text) if is_blank.true_count else text
 
 
 def _cast_plain(declared: DeclaredType, text: pa.Array, target: pa.DataType) -> pa.Array | None:

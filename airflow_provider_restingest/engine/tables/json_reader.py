@@ -24,13 +24,13 @@ _SLICE_BYTES, _FEWEST_SLICE_ROWS = 128 << 10, 32
 # A smaller load is not worth a layout, and so many bytes show most fields.
 _LEARNING_BYTES = 128 << 10
 _MOST_BYTES_BETWEEN_TRIES = 32 << 20
-_BATCH_BYTES, _BATCH_ROWS, _BATCH_CELLS = 2 << 20, 10_000, 1_000_000
+_BATCH_BYTES, _BATCH_ROWS, _BATCH_CELLS = 3 << 20, 10_000, 1_000_000
 # Wide records are gathered for longer, or the cost of each column of each batch would grow with their square.
 _FEWEST_ROWS, _MOST_BATCH_BYTES = 500, 4 << 20
 # Another process takes a twentieth of a second to start, and is slower to tell that a record does not fit.
 _STARTING_BYTES, _SETTLED_BYTES = 1 << 20, 2 << 20
-# Two batches are in other processes, one waits for them and Arrow has one, unless they are larger than usual.
-_BATCHES_UNDER_WAY, _BYTES_UNDER_WAY = 4, 9 * _BATCH_BYTES // 2
+# Two batches are in other processes while Arrow has the one before, unless they are larger than usual.
+_BATCHES_UNDER_WAY, _BYTES_UNDER_WAY = 3, 7 * _BATCH_BYTES // 2
 
 Sized = tuple[Rows, int]
 """Rows, and about how many bytes of the body they took."""

@@ -24,8 +24,8 @@ FEWEST_BINARY_ROWS = 1000
 """With fewer, our work for each column outweighs what the server saves."""
 
 PIECE_BYTES = 4 * 2**20
-# The server stands idle between two COPYs. But one for all rows could pass its statement_timeout.
-_PIECES_IN_A_COPY = 8
+# The server stands idle between two COPYs. But past 16 MB it reuses a ring of buffers, and waits for the disk.
+_PIECES_IN_A_COPY = 3
 _AROUND = {"binary": (b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0), struct.pack(">h", -1)), "csv": (b"", b"")}
 _NULL_LENGTH = -1
 _TIME = pa.timestamp("us", tz="UTC")

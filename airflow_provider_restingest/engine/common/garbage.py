@@ -15,7 +15,6 @@ Batch = TypeVar("Batch")
 _ALLOCATIONS = 100_000
 _COLLECTIONS_BETWEEN_FULL_ONES = 200
 _WORTH_RELEASING_BYTES = 4 << 20
-_KEPT_BLOCK_BYTES = 8 << 20
 _lock = threading.Lock()
 _holders: list[tuple[int, ...]] = []
 
@@ -57,14 +56,6 @@ def made_with_rare_collections(batches: Iterator[Batch]) -> Iterator[Batch]:
         if batch is None:
             return
         yield batch
-
-
-def keep_freed_blocks() -> None:
-    """Arrow's JSON parser takes 15 MB from malloc for each batch, and new pages cost a sixth of its time.
-
-    glibc keeps up to twice the largest block that was freed so far, as mallopt(3) says under M_MMAP_THRESHOLD.
-    """
-    bytes(_KEPT_BLOCK_BYTES)
 
 
 def release_memory(bytes_of_rows: int) -> None:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from types import NoneType
 
 from ..common.fields import as_objects
-from ..common.garbage import keep_freed_blocks
 from ..common.other_processes import OtherProcesses, ProcessFailed
 from ..formats.undecoded import Undecoded
 from .cells import Rows
@@ -29,8 +28,8 @@ _BATCH_BYTES, _BATCH_ROWS, _BATCH_CELLS = 3 << 20, 10_000, 1_000_000
 _FEWEST_ROWS, _MOST_BATCH_BYTES = 500, 4 << 20
 # Another process takes a twentieth of a second to start, and is slower to tell that a record does not fit.
 _STARTING_BYTES, _SETTLED_BYTES = 1 << 20, 2 << 20
-# Two batches are in other processes while Arrow has the one before, unless they are larger than usual.
-_BATCHES_UNDER_WAY, _BYTES_UNDER_WAY = 3, 7 * _BATCH_BYTES // 2
+# Two batches are in other processes while Arrow has the one before, unless they are very large or wide.
+_BATCHES_UNDER_WAY, _BYTES_UNDER_WAY, _COLUMNS_UNDER_WAY = 3, 7 * _BATCH_BYTES // 2, 3000
 
 Sized = tuple[Rows, int]
 """Rows, and about how many bytes of the body they took."""
@@ -102,7 +101,6 @@ class JsonReader:
     def _note_fit(self, layout: Layout, size: int) -> None:
         if self._processes and self._bytes_that_fit < _STARTING_BYTES <= self._bytes_that_fit + size:
             self._processes.submit(layout.picker.no_picks)  # so that one is ready when needed
-            keep_freed_blocks()
         self._bytes_that_fit += size
 
     def _new_batch(self, layout: Layout) -> JsonBatch:
@@ -116,8 +114,13 @@ class JsonReader:
             batch.start_parsing(self._other_core)
 
     def _has_too_much_under_way(self) -> bool:
-        most = _BATCHES_UNDER_WAY if sum(batch.size for batch in self._parsing) <= _BYTES_UNDER_WAY else 1
-        return len(self._parsing) > most
+        if len(self._parsing) <= 1:
+            return False
+        return (
+            len(self._parsing) > _BATCHES_UNDER_WAY
+            or sum(batch.size for batch in self._parsing) > _BYTES_UNDER_WAY
+            or sum(batch.layout.size for batch in self._parsing) > _COLUMNS_UNDER_WAY
+        )
 
     def _finish_oldest(self) -> Iterator[Sized]:
         batch = self._parsing.popleft()

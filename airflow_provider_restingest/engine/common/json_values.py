@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import date, time
@@ -25,6 +25,7 @@ _STRING = re.compile(STRING_PATTERN, re.DOTALL)
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_LONG_PART_BYTES = 500
 _FLOAT_DIGITS = 15  # a float64 gives back any decimal of so many
 _LONGEST_INTEGER = 4000  # Python refuses to convert much longer ones
 _cut_texts: ContextVar[set[str] | None] = ContextVar("cut_texts", default=None)
@@ -125,8 +126,15 @@ def _load_leniently(data: bytes, make_object: Callable[[list[tuple[str, Any]]], 
     return value
 
 
-def may_nest_past(data: bytes, limit: int) -> bool:
-    """An estimate from the brackets alone, those in strings too, which costs far less than a walk of the values."""
+def may_nest_past(data: bytes, limit: int, parts: Sequence[bytes | msgspec.Raw] = ()) -> bool:
+    """An estimate from the brackets alone, those in strings too, which costs far less than a walk of the values.
+
+    `parts` may be the data's records, and the text around them. For long records that is quicker still.
+    """
+    if parts and len(data) > _LONG_PART_BYTES * len(parts):
+        opened = (stringzilla.count_byteset(memoryview(part), b"[{") for part in parts)
+        if all(brackets <= limit // 2 for brackets in opened):  # half for a record, and half for what is around it
+            return False
     brackets = data.translate(_AS_SQUARE, _NOT_BRACKETS)
     for levels in range(limit + 1):
         if levels + brackets.count(b"[") <= limit:
@@ -135,11 +143,6 @@ def may_nest_past(data: bytes, limit: int) -> bool:
             break
         brackets = outer
     return True
-
-
-def have_few_brackets(texts: Iterable[bytes | msgspec.Raw], most: int) -> bool:
-    """Whether no text opens more than `most`. Then none nests deeper, and this is quicker than `may_nest_past`."""
-    return all(stringzilla.count_byteset(memoryview(text), b"[{") <= most for text in texts)
 
 
 def is_json_text(value: Any) -> bool:

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from ..common.errors import ResponseError
-from ..common.json_values import MAX_NESTING, STRING_PATTERN, have_few_brackets, load_all_values, may_nest_past
+from ..common.json_values import MAX_NESTING, STRING_PATTERN, load_all_values, may_nest_past
 from ..common.parallel import made_ahead
 from ..common.spill import IN_MEMORY_BYTES, MAX_RECORD_BYTES, SEGMENT_BYTES, Segment, Spill, Spilled, record_too_large
 from ..config.formats import Json, JsonLines
@@ -255,9 +255,7 @@ def _count_strict_lines(text: bytes) -> int | None:
         values = list(map(_check_syntax, io.BytesIO(text)))
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    if not have_few_brackets(values, MAX_NESTING) and may_nest_past(text, MAX_NESTING):
-        return None
-    return len(values)
+    return None if may_nest_past(text, MAX_NESTING, values) else len(values)
 
 
 def _parse_lines(lines: list[str], before: int) -> list[Any]:

@@ -14,7 +14,6 @@ from ..common.json_values import (
     MAX_NESTING,
     Number,
     encode,
-    have_few_brackets,
     have_same_members,
     load_all_values,
     load_json,
@@ -97,9 +96,8 @@ def split_records(data: bytes, keys: Sequence[str] = (), depth: int = 0) -> tupl
         document, texts = _split(data, keys)
     except (ValueError, KeyError, RecursionError, msgspec.DecodeError):
         return None
-    around, levels = _around(texts, data), MAX_NESTING - depth
-    # Half of the levels for the document, and half for an item in it.
-    if not have_few_brackets([around, *texts], levels // 2) and may_nest_past(data, levels):
+    around = _around(texts, data)
+    if may_nest_past(data, MAX_NESTING - depth, [around, *texts]):
         return None
     if keys and not have_same_members(around, encode(document)):
         return None

@@ -86,10 +86,12 @@ class TestValues:
                 read(opening * depth + "1" + closing * depth)
 
     @pytest.mark.parametrize("above", [1, 48, 49, 50, 51, 97])
-    def test_nesting_counts_the_levels_above_a_record(self, above):
+    @pytest.mark.parametrize("padding", [0, 5000])
+    def test_nesting_counts_the_levels_above_a_record(self, above, padding):
         def page(depth):
             within = depth - above - 2
-            body = '{"a":' * above + '[{},{"b":' + "[" * within + "]" * within + '},{"b":1}]' + "}" * above
+            records = '[{},{"b":' + "[" * within + "]" * within + '},{"b":"' + "x" * padding + '"}]'
+            body = '{"a":' * above + records + "}" * above
             return read(body, JSON, paths=["$" + ".a" * above], undecoded=True)
 
         assert page(MAX_NESTING).count == 3

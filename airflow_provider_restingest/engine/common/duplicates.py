@@ -1,5 +1,6 @@
 """A filter that tells which digests came before."""
 
+import io
 import sqlite3
 from collections.abc import Iterable, Sequence
 
@@ -63,5 +64,7 @@ class DuplicateFilter:
             self._marks = bytearray(_MARK_BYTES)
         for item in self._recent:
             self._marks[hash(item) % _MARK_BYTES] |= 1 << (item[-1] & 7)
-        self._database.execute(_INSERT_ALL, [b"".join(self._recent)])
+        joined = io.BytesIO()
+        joined.writelines(self._recent)  # `join` takes 80 bytes for each, and after so large a block malloc keeps more
+        self._database.execute(_INSERT_ALL, [joined.getvalue()])
         self._recent.clear()

@@ -152,6 +152,14 @@ def test_a_stored_row_is_newer_under_a_key_of_any_type(target):
     assert target.column("v") == ["new", "other"]
 
 
+@pytest.mark.every_store
+@pytest.mark.parametrize("large", ["2.25", "12345678901234567890.25"], ids=["float", "decimal"])
+def test_a_number_key_replaces_its_row_however_it_is_spelled(target, large):
+    for version, key in enumerate(["1.5", "1.50", "15e-1"]):
+        target.load(f'[{{"id": {key}, "v": {version}}}, {{"id": {large}, "v": {version}}}]'.encode(), "merge", key="id")
+        assert target.column("v") == [version, version]
+
+
 def counts(summary):
     return summary.inserted, summary.updated, summary.deleted
 

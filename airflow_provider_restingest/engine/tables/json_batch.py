@@ -64,6 +64,8 @@ class JsonBatch:
         self._parsed = other_core.submit(self._parse, picking)
 
     def as_text(self) -> Rows:
+        """For a batch that is given up."""
+        self._parsed = Future()  # its error leads back here, a cycle that would keep the text until a rare collection
         return replace(self._beside, records=_records_in(self._slices))
 
     def as_columns(self) -> Rows:

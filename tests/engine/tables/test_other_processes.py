@@ -1,5 +1,6 @@
 """A long load shares its parsing with other processes, on which it never depends."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -52,6 +53,15 @@ def assert_loads_all(api):
 def test_rows_keep_their_order_past_a_new_field_and_the_processes_end(serve, started):
     assert_loads_all(serve(page))
     assert {process.returncode for process in started} == {-signal.SIGKILL}
+
+
+def test_batch_that_does_not_fit_is_freed_without_the_cycle_collector(serve, started, request):
+    gc.collect()
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    assert_loads_all(serve(page))
+    assert started
+    assert not [each for each in gc.get_objects() if type(each) is json_reader.JsonBatch]
 
 
 def test_calls_that_wait_get_two_processes_and_no_more(started):

@@ -45,6 +45,7 @@ AIRFLOW_PINS = {
     "pyyaml": "6.0.3",
     "rich": "14.3.4",
     "sqlalchemy": "2.0.51",
+    "stringzilla": None,
     "tenacity": "9.1.4",
     "webencodings": "0.5.1",
     "xlrd": None,

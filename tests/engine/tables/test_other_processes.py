@@ -83,6 +83,7 @@ def test_processes_that_are_killed(serve, started, monkeypatch):
 
     monkeypatch.setattr(other_processes.OtherProcesses, "_call", kill_from_the_third)
     assert_loads_all(serve(page))
+    assert len(started) in (1, 2)  # none is started again
     assert 3 <= len(calls) <= 4 + json_reader._BATCHES_UNDER_WAY  # none is sent once a failure is known
 
 

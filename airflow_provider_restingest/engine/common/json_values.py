@@ -8,11 +8,13 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import date, time
 from decimal import Decimal
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 import msgspec
 import stringzilla
+
+from .byte_counts import count_bytes
 
 Number = msgspec.Raw
 """A number with a fraction or an exponent, exactly as it was written."""
@@ -69,7 +71,7 @@ def have_same_members(text: bytes, written_again: bytes, *, may_escape_colons: b
     """False if a parser has dropped a repeated key. Each member has a colon, and those in strings are in both."""
     if may_escape_colons and stringzilla.contains(text, b"\\u003") and _ESCAPED_COLON.search(text):
         text, written_again = (_ESCAPED_COLON.sub(b":", each.replace(b"\\\\", b"")) for each in (text, written_again))
-    return bool(stringzilla.count(text, b":") == stringzilla.count(written_again, b":"))
+    return count_bytes(text, b":") == count_bytes(written_again, b":")
 
 
 def object_with_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -132,8 +134,8 @@ def may_nest_past(data: bytes, limit: int, parts: Sequence[bytes | msgspec.Raw] 
     `parts` may be the data's records, and the text around them. For long records that is quicker still.
     """
     if parts and len(data) > _LONG_PART_BYTES * len(parts):
-        opened = (stringzilla.count_byteset(memoryview(part), b"[{") for part in parts)
-        if all(brackets <= limit // 2 for brackets in opened):  # half for a record, and half for what is around it
+        opened = map(stringzilla.count_byteset, map(memoryview, parts), repeat(b"[{"))
+        if max(opened) <= limit // 2:  # half for a record, and half for what is around it
             return False
     brackets = data.translate(_AS_SQUARE, _NOT_BRACKETS)
     for levels in range(limit + 1):

@@ -11,6 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
+from . import process_main
+
 Result = TypeVar("Result")
 
 # One alone stands idle while its next call is sent, and whenever this process's threads have its core.
@@ -57,7 +59,7 @@ class OtherProcesses:
         weakref.finalize(self, results.close)
         try:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs)],
+                [sys.executable, "-P", "-m", process_main.__name__, str(theirs)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # a traceback could quote a record
@@ -75,15 +77,3 @@ class OtherProcesses:
 def _end(process: subprocess.Popen[bytes]) -> None:
     with suppress(BrokenPipeError), process:
         process.kill()
-
-
-def _serve(results: IO[bytes]) -> None:
-    """Until standard input closes, which raises EOFError."""
-    while True:
-        function, arguments = pickle.load(sys.stdin.buffer)
-        pickle.dump(function(*arguments), results, pickle.HIGHEST_PROTOCOL)
-        results.flush()
-
-
-if __name__ == "__main__":
-    _serve(os.fdopen(int(sys.argv[1]), "wb"))

@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import stringzilla
 
+from ..common.byte_counts import count_bytes
 from ..common.errors import ResponseError
 from ..common.parallel import map_in_threads
 from ..common.spill import MAX_RECORD_BYTES, SEGMENT_BYTES
@@ -31,7 +32,6 @@ MAX_BLOCK_ROWS = 20_000
 
 _MAX_STEPS_BACK = 20
 _SEARCHED_BYTES = 8 << 10
-_LONE_CR = re.compile(rb"\r(?!\n)")
 # One character of UTF-8, by its bytes. In a pattern that runs anyway, this check costs nothing.
 _BEYOND_ASCII = (
     r"(?:[\xc2-\xdf]|\xe0[\xa0-\xbf]|\xed[\x80-\x9f]"
@@ -171,8 +171,7 @@ class Splitter:
 
 
 def _line_ends(data: bytes) -> int:
-    lone_returns = len(_LONE_CR.findall(data)) if b"\r" in data else 0
-    return int(stringzilla.count(data, b"\n")) + lone_returns
+    return count_bytes(data, b"\r\n") - int(stringzilla.count(data, b"\r\n"))
 
 
 def _cut_at_likely_row_ends(pieces: Iterable[bytes], dialect: Dialect) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.json
 
+from ..common.byte_counts import count_bytes
 from ..common.fields import KeyPath
 from ..common.json_values import Number, encode, encode_lines
 from ..common.other_processes import OtherProcesses
@@ -55,7 +56,7 @@ class JsonBatch:
         self.size += size
         self.cells += len(rows) * len(layout.kinds)
         if layout.children:
-            self.cells += lines.count(b"{") * (layout.size - len(layout.kinds))
+            self.cells += count_bytes(lines, b"{") * (layout.size - len(layout.kinds))
 
     def start_parsing(self, other_core: Executor) -> None:
         picking = None

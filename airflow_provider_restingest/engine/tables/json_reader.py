@@ -27,7 +27,7 @@ _BATCH_BYTES, _BATCH_ROWS, _BATCH_CELLS = 3 << 20, 10_000, 1_000_000
 # Wide records are gathered for longer, or the cost of each column of each batch would grow with their square.
 _FEWEST_ROWS, _MOST_BATCH_BYTES = 500, 4 << 20
 # Another process takes a twentieth of a second to start, and is slower to tell that a record does not fit.
-_STARTING_BYTES, _SETTLED_BYTES = 1 << 20, 2 << 20
+_SETTLED_BYTES = 2 << 20
 # Two batches are in other processes while Arrow has the one before, unless they are very large or wide.
 _BATCHES_UNDER_WAY, _BYTES_UNDER_WAY, _COLUMNS_UNDER_WAY = 3, 7 * _BATCH_BYTES // 2, 3000
 
@@ -88,20 +88,17 @@ class JsonReader:
                 self._start_learning()
             else:
                 self._gathering = batch
-                self._note_fit(batch.layout, size)
+                self._bytes_that_fit += size
                 if _is_full(batch):
                     self._failures_in_a_row = 0
+                    if self._processes and not batch.processes:
+                        self._processes.submit(batch.layout.picker.no_picks)  # so that one is ready when needed
                     self._start_parsing()
                 while self._has_too_much_under_way():
                     yield from self._finish_oldest()
                 return
         yield from self.drain()
         yield self._as_dicts(rows, size), size
-
-    def _note_fit(self, layout: Layout, size: int) -> None:
-        if self._processes and self._bytes_that_fit < _STARTING_BYTES <= self._bytes_that_fit + size:
-            self._processes.submit(layout.picker.no_picks)  # so that one is ready when needed
-        self._bytes_that_fit += size
 
     def _new_batch(self, layout: Layout) -> JsonBatch:
         processes = self._processes if self._bytes_that_fit >= _SETTLED_BYTES else None

@@ -21,7 +21,6 @@ PAGINATE = {"type": "cursor", "next": "$.next", "param": "page"}
 def started(monkeypatch):
     """Makes a small load count as long, and lists the processes that it starts."""
     monkeypatch.setattr(json_reader, "_LEARNING_BYTES", 0)
-    monkeypatch.setattr(json_reader, "_STARTING_BYTES", 1)
     monkeypatch.setattr(json_reader, "_SETTLED_BYTES", 1)
     monkeypatch.setattr(json_reader, "_BATCH_ROWS", PAGE_ROWS)
     processes = []

@@ -4,14 +4,13 @@ The server takes its binary format in two thirds of the time of CSV, and we writ
 format differs for each type of column, so CSV serves wherever a table's owner has chosen another type than ours.
 """
 
-import io
 import math
 import selectors
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -23,9 +22,10 @@ from ....common.text_arrays import joined
 FEWEST_BINARY_ROWS = 1000
 """With fewer, our work for each column outweighs what the server saves."""
 
-PIECE_BYTES = 4 * 2**20
+PIECE_BYTES = 1 << 20
 # The server stands idle between two COPYs. But past 16 MB it reuses a ring of buffers, and waits for the disk.
-_PIECES_IN_A_COPY = 3
+_COPY_BYTES = 12 << 20
+_PART_BYTES = 128 << 10
 _AROUND = {"binary": (b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0), struct.pack(">h", -1)), "csv": (b"", b"")}
 _NULL_LENGTH = -1
 _TIME = pa.timestamp("us", tz="UTC")
@@ -46,28 +46,63 @@ class Piece:
 
 
 def send_with_psycopg2(connection: Any, target: str, pieces: Iterable[Piece]) -> None:
-    """`target` is a table with its list of columns. Within a COPY, this driver would hide the errors of `pieces`."""
-    for piece in pieces:
-        header, trailer = _AROUND[piece.format]
-        whole = io.BytesIO(b"".join([header, piece.data, trailer]))
-        connection.cursor().copy_expert(_statement(target, piece.format), whole, size=2**17)
+    """`target` is a table with its list of columns."""
+    for statement, parts in _copies(target, pieces):
+        file = _PartsAsFile(parts)
+        connection.cursor().copy_expert(statement, file)
+        if file.error:
+            raise file.error
 
 
 def send_with_psycopg3(connection: Any, target: str, pieces: Iterable[Piece]) -> None:
-    """`target` is a table with its list of columns. Neighbouring pieces of one format share a COPY."""
-    numbered = enumerate(pieces)
-    for (format, _), run in groupby(numbered, lambda each: (each[1].format, each[0] // _PIECES_IN_A_COPY)):
-        header, trailer = _AROUND[format]
-        with connection.cursor().copy(_statement(target, format)) as copy:
-            copy.write(header)
-            for _, piece in run:
-                copy.write(memoryview(piece.data).cast("B"))
+    """`target` is a table with its list of columns."""
+    for statement, parts in _copies(target, pieces):
+        with connection.cursor().copy(statement) as copy:
+            for part in parts:
+                copy.write(part)
                 _flush(connection.pgconn)
-            copy.write(trailer)
+
+
+def _copies(target: str, pieces: Iterable[Piece]) -> Iterator[tuple[str, Iterator[memoryview]]]:
+    """Each COPY's statement and data. Neighbouring pieces of one format share a COPY."""
+    sent = 0
+
+    def copy_of(piece: Piece) -> tuple[str, int]:
+        nonlocal sent
+        sent += piece.data.size
+        return piece.format, sent // _COPY_BYTES
+
+    for (format, _), run in groupby(pieces, copy_of):
+        yield _statement(target, format), _parts(format, run)
 
 
 def _statement(target: str, format: str) -> str:
     return f"COPY {target} FROM STDIN (FORMAT {format})"
+
+
+def _parts(format: str, pieces: Iterable[Piece]) -> Iterator[memoryview]:
+    """None is empty, or too long to stay in the processor's cache on its way."""
+    header, trailer = _AROUND[format]
+    for data in chain([header], (piece.data for piece in pieces), [trailer]):
+        view = memoryview(data).cast("B")
+        for start in range(0, len(view), _PART_BYTES):
+            yield view[start : start + _PART_BYTES]
+
+
+class _PartsAsFile:
+    """psycopg 2 would put an error of its own in the place of any that `read` raises, so that is kept for later."""
+
+    def __init__(self, parts: Iterator[memoryview]) -> None:
+        self._parts = parts
+        self.error: BaseException | None = None
+
+    def read(self, size: int) -> bytes:
+        """The driver takes any size."""
+        try:
+            return bytes(next(self._parts, b""))
+        except BaseException as error:
+            self.error = error
+            return b""
 
 
 def _flush(libpq: Any) -> None:

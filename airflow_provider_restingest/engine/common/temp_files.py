@@ -55,7 +55,7 @@ class SpillFile:
             padded += [part, padding]
             places.append(slice(start, start + len(part)))
             start += len(part) + len(padding)
-        return self.append(*padded) + len(gap), places
+        return self.append(b"".join(padded)) + len(gap), places  # many small writes take twice as long
 
     def _write(self, offset: int, parts: list[bytes | memoryview]) -> None:
         try:

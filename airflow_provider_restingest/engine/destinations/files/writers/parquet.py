@@ -1,6 +1,7 @@
 """Parquet, written and read a row group at a time."""
 
 import io
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -25,30 +26,36 @@ _MOST_WRITE_BYTES = 2**20
 _READ_CELLS = 100_000
 
 
-class _LeftOpen(io.RawIOBase):
-    """Writes to a file that it does not close."""
+class _Encoded(io.RawIOBase):
+    """Holds what one thread writes until another moves it to the file."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self._parts: deque[bytes] = deque()
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        return self._file.write(data)
+        self._parts.append(bytes(data))
+        return len(data)
+
+    def move_to(self, file: IO[bytes]) -> None:
+        while self._parts:
+            file.write(self._parts.popleft())
 
 
 class RowGroups:
     """Gathers batches, however small, into row groups of a size that reads well and bounds the memory.
 
-    One group is encoded in a thread while the next is gathered. But each thread that uses Arrow holds on to some
-    15 MB, so a file that `is_beside` another, and is written in the same pass, gets no thread and smaller groups.
+    One group is encoded in a thread while the last goes to the file and the next is gathered. But each thread that uses
+    Arrow holds on to some 15 MB, so a file that `is_beside` another, and is written in the same pass, gets no thread
+    and smaller groups.
     """
 
     def __init__(self, file: IO[bytes], schema: pa.Schema, *, is_beside: bool = False, **options: Any) -> None:
         self._file, self._schema, self._is_beside, self._options = file, schema, is_beside, options
         self._group_bytes = _SIDE_GROUP_BYTES if is_beside else ROW_GROUP_BYTES
-        self._closing = ExitStack()
+        self._closing, self._encoded = ExitStack(), _Encoded()
         self._writer: pq.ParquetWriter | None = None
         self._encoder = ThreadPoolExecutor(1, "restingest-parquet")
         self._encoding: Future[None] | None = None
@@ -63,6 +70,8 @@ class RowGroups:
         with self._closing, self._encoder:
             if failure is None:
                 self._write(self._take_group())
+        if failure is None:
+            self._encoded.move_to(self._file)
 
     def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Returns the batch, so that another writer can have it too."""
@@ -75,6 +84,7 @@ class RowGroups:
             else:
                 self._encoding = self._encoder.submit(self._write_and_release, self._take_group())
                 release_pool()
+            self._encoded.move_to(self._file)
         elif len(self._loose) * batch.num_columns * _ARRAY_OVERHEAD_BYTES >= ROW_GROUP_BYTES // 4:
             # Tiny arrays cost more memory than their values do.
             self._gathered.append(pa.concat_batches(self._loose))
@@ -97,7 +107,7 @@ class RowGroups:
         if self._writer is None:
             # Arrow writes each page and header alone, and every write to a Python file waits for the GIL.
             buffer_bytes = min(_MOST_WRITE_BYTES, _PAGE_BYTES + group.get_total_buffer_size())
-            buffer = pa.BufferedOutputStream(pa.PythonFile(_LeftOpen(self._file), "w"), buffer_bytes)
+            buffer = pa.BufferedOutputStream(pa.PythonFile(self._encoded, "w"), buffer_bytes)
             writer = pq.ParquetWriter(
                 self._closing.enter_context(buffer),
                 self._schema,

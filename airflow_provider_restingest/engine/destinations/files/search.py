@@ -18,7 +18,7 @@ from .loads import LoadBook
 from .manifest import Part
 from .side_files import SideFiles
 
-_COMPARED_BYTES = 32
+_COMPARED_BYTES = 200
 """About what a row takes while it is compared."""
 
 

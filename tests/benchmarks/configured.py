@@ -30,7 +30,7 @@ ROWS = {
     "csv": 300_000,
     "xml": 50_000,
     "xlsx": 30_000,
-    "hourly": 2_000,  # a page a run, into a table that has had EARLIER_RUNS
+    "hourly": 20,  # runs of a page each, into a table that has had EARLIER_RUNS
 }
 EARLIER_RUNS = 100
 EXPORTS = {"jsonl": "all.jsonl.gz", "csv": "all.csv", "xml": "all.xml", "xlsx": "all.xlsx"}
@@ -55,7 +55,7 @@ class Job:
     def runs(self):
         """The paths that are loaded before the clock starts, those that are timed, and the rows in the end."""
         if self.workload == "hourly":
-            pages = EARLIER_RUNS + max(1, self.count // self.data.page_size)
+            pages = EARLIER_RUNS + max(1, self.count)
             paths = [f"new-{number}.json" for number in range(pages)]
             return paths[:EARLIER_RUNS], paths[EARLIER_RUNS:], pages * self.data.page_size
         if self.workload == "merge":

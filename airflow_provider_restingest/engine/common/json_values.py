@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import date, time
 from decimal import Decimal
-from itertools import count, repeat
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -134,7 +134,7 @@ def may_nest_past(data: bytes, limit: int, parts: Sequence[bytes | msgspec.Raw] 
     `parts` may be the data's records, and the text around them. For long records that is quicker still.
     """
     if parts and len(data) > _LONG_PART_BYTES * len(parts):
-        opened = map(stringzilla.count_byteset, map(memoryview, parts), repeat(b"[{"))
+        opened = [stringzilla.count_byteset(memoryview(part), b"[{") for part in parts]
         if max(opened) <= limit // 2:  # half for a record, and half for what is around it
             return False
     brackets = data.translate(_AS_SQUARE, _NOT_BRACKETS)

@@ -20,6 +20,11 @@ def split(data: bytes, separator: bytes) -> pa.Array:
     return pc.split_pattern(pa.array([data], pa.binary()), separator).values.view(pa.string())
 
 
+def cut(data: bytes, width: int) -> pa.Array:
+    """A binary array of parts that all have this many bytes."""
+    return pa.Array.from_buffers(pa.binary(width), len(data) // width, [None, pa.py_buffer(data)]).cast(pa.binary())
+
+
 def escaped_for_json(texts: pa.Array) -> pa.Array:
     """Each text as `encode` writes it, without the quotes around it. There must be no nulls."""
     data = joined(texts, _NOT_UTF8)

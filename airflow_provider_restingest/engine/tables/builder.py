@@ -1,6 +1,5 @@
 """Pages -> staged tables: records are gathered into batches, shaped, flattened into columns and staged."""
 
-import array
 import binascii
 import functools
 import logging
@@ -16,6 +15,7 @@ from ..common.errors import DataError
 from ..common.fields import is_within, with_prefixes
 from ..common.garbage import made_with_rare_collections
 from ..common.json_values import to_python
+from ..common.text_arrays import cut
 from ..common.wording import suggest
 from ..config.endpoint import Endpoint
 from ..config.functions import load_function
@@ -83,9 +83,7 @@ def _live(rows: Rows) -> Rows:
 
 
 def _as_hex(fingerprints: list[bytes]) -> pa.Array:
-    digits = pa.py_buffer(binascii.hexlify(b"".join(fingerprints)))
-    starts = pa.py_buffer(array.array("i", range(0, len(digits) + 1, 32)))
-    return pa.StringArray.from_buffers(len(fingerprints), starts, digits)
+    return cut(binascii.hexlify(b"".join(fingerprints)), 32).view(pa.string())
 
 
 def _hidden_chunks(rows: Rows) -> dict[ColumnId, Chunk]:

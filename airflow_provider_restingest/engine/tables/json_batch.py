@@ -64,8 +64,8 @@ class JsonBatch:
             picking = self.processes.submit(self.layout.picker.pick_all, self._slices, self._takes_digests)
         self._parsed = other_core.submit(self._parse, picking)
 
-    def as_text(self) -> Rows:
-        """For a batch that is given up."""
+    def give_up(self) -> Rows:
+        """Drop what has been parsed, and return the rows with their records as text."""
         self._parsed = Future()  # its error leads back here, a cycle that would keep the text until a rare collection
         return replace(self._beside, records=_records_in(self._slices))
 

@@ -132,7 +132,7 @@ class JsonReader:
                 return
             self._start_learning()
             self._bytes_to_skip = 0
-            rows = self._as_dicts(batch.as_text(), batch.size)
+            rows = self._as_dicts(batch.give_up(), batch.size)
         yield rows, batch.size
 
     def _add_again(self, failed: JsonBatch) -> Iterator[Sized]:
@@ -142,7 +142,7 @@ class JsonReader:
         self._gathering = None
         self._bytes_that_fit = -sum(batch.size for batch in batches)
         for batch in batches:
-            yield from self.add(batch.as_text(), batch.size)
+            yield from self.add(batch.give_up(), batch.size)
 
     def _start_learning(self) -> None:
         self._layout, self._bytes_to_learn = None, _LEARNING_BYTES

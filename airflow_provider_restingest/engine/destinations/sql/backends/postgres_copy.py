@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ....common.text_arrays import joined
+from ....common.text_arrays import cut, joined
 
 FEWEST_BINARY_ROWS = 1000
 """With fewer, our work for each column outweighs what the server saves."""
@@ -174,12 +174,12 @@ def _numeric(texts: pa.Array) -> pa.Array | None:
     digits = pc.binary_join_element_wise(
         pc.ascii_lpad(whole, whole_groups * _GROUP, "0"), pc.ascii_rpad(fraction, fraction_groups * _GROUP, "0"), ""
     )
-    groups = _cut(joined(digits), _GROUP).view(pa.string()).cast(pa.int16())
+    groups = cut(joined(digits), _GROUP).view(pa.string()).cast(pa.int16())
     encoded = pc.binary_join_element_wise(
         struct.pack(">hh", count, whole_groups - 1),
         _big_endian(pc.if_else(pc.equal(sign, "-"), _NEGATIVE, 0).cast(pa.int16())),
         _big_endian(pc.binary_length(fraction).cast(pa.int16())),
-        _cut(joined(_big_endian(groups)), 2 * count),
+        cut(joined(_big_endian(groups)), 2 * count),
         b"",
     )
     return pc.if_else(texts.is_valid(), encoded, None)
@@ -187,10 +187,6 @@ def _numeric(texts: pa.Array) -> pa.Array | None:
 
 def _most_groups(digits: pa.Array) -> int:
     return math.ceil(int(pc.max(pc.binary_length(digits)).as_py()) / _GROUP)
-
-
-def _cut(data: bytes, width: int) -> pa.Array:
-    return pa.Array.from_buffers(pa.binary(width), len(data) // width, [None, pa.py_buffer(data)]).cast(pa.binary())
 
 
 # By the OID of the column's type, which is the same on every server, and the type in which the values come.

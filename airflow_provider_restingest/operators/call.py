@@ -11,6 +11,7 @@ from airflow.sdk import Context, XComArg
 from ..engine.common.errors import ConfigError, Overtaken, Postponed, RestIngestError
 from ..engine.common.summary import Summary
 from ..engine.config.endpoint import Endpoint
+from ..engine.config.paginators import OnePage
 from ..engine.config.row_sources import SqlQuery
 from ..engine.incremental.strategy import Run
 from ..engine.paging.requests import is_repeatable
@@ -116,7 +117,7 @@ class RestCallOperator(LoadingOperator):
         rows = None if self.rows is None else rows_of(self.rows, lambda output: output.resolve(context))
         return Call(
             repeatable=is_repeatable(endpoint.method, self.idempotent),
-            reads_reply=self.to is not None,
+            reads_reply=self.to is not None or not isinstance(endpoint.paginate, OnePage | None),
             now=datetime.fromisoformat(made.now),
             payloads=None if rows is None else payloads(rows, self.batch_size),
             made=made if is_one_request(endpoint) else None,

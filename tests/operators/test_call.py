@@ -52,6 +52,21 @@ def test_methods_payloads_and_ignored_replies(run_dag, serve):
     assert (run.xcoms["taken"]["status"], run.xcoms["get"]["status"]) == (409, 200)
 
 
+def test_paged_post_is_sent_once_for_each_page_of_its_total(run_dag, serve):
+    api = serve(lambda r: {"data": [{"id": r.number}, {"id": -r.number}], "total": 4})
+    tasks = """
+        for name, to in [("kept", Files(url=OUT, mode="append")), ("ignored", None)]:
+            paginate = {"type": "page", "start": 1, "total": "$.total"}
+            endpoint = Endpoint(name="t", path=name, method="POST", records="$.data", paginate=paginate)
+            RestCallOperator(task_id=name, conn_id=CONN, endpoint=endpoint, to=to)
+    """
+    run = run_dag(dag_text(tasks, api))
+    assert run.state == "success", run.log
+    assert sorted(r.target for r in api.requests) == [
+        f"/{name}?page={n}" for name in ("ignored", "kept") for n in (1, 2)
+    ]
+
+
 def test_post_is_repeated_only_where_that_is_safe(run_dag, serve):
     api = serve(lambda r: Reply({}, 429 if r.path == "/throttled" else 500))
     tasks = """

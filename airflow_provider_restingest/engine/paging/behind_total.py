@@ -1,49 +1,29 @@
 """Judges the page behind a total: whether it brings rows, or is only the API's way to say that there are none."""
 
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 from ..common.digests import digest
-from ..common.errors import AuthError, DataError, PaginationError, ResponseError
+from ..common.errors import PaginationError
 from ..common.fields import id_of
 from ..config.paginators import PageRequest, Paginator
-from ..http.client import Attempts
 from .checks import WalkChecks
-from .habits import Habits
-from .lookahead import Answer
 from .page import Page
+from .refused_pages import Asked
 from .second_readings import Read, look_alike
-
-_Asked = tuple[PageRequest, Page]
-_STATUSES_OF_A_CRASH = (200, 500)  # a 200 may hold an error, or nothing that can be read
 
 
 class BehindTotal:
     """For one walk. `last` is always the page that made up the total, with its request.
 
-    `probe` gives None where a page may not be asked for again.
+    There is no `probe` where each page may be asked for only once.
     """
 
-    def __init__(self, paginator: Paginator, checks: WalkChecks, probe: Read, habits: Habits | None) -> None:
-        self._paginator, self._checks, self._probe, self._habits = paginator, checks, probe, habits or Habits()
+    def __init__(self, paginator: Paginator, checks: WalkChecks, probe: Read | None) -> None:
+        self._paginator, self._checks = paginator, checks
+        self._probe: Read = probe or (lambda _: None)
 
-    def ask(self, last: _Asked, fetch: Callable[[Attempts], Answer]) -> Answer | None:
-        """None if the API refuses. Unlike in an outage, one that crashes behind its end still gives the last page."""
-        attempts = Attempts(final_statuses=_STATUSES_OF_A_CRASH if self._habits.crashes_behind_end else ())
-        try:
-            return fetch(attempts)
-        except (ResponseError, AuthError, DataError) as error:
-            if not error.transient:
-                return None
-            is_crash = attempts.last is not None and attempts.last.status in _STATUSES_OF_A_CRASH
-            if not (is_crash and isinstance(error, ResponseError)) or error.asks_to_wait:
-                raise error.at("asking for rows behind the total, which read_twice=False leaves out") from None
-        self._probe(last[0])
-        self._habits.crashes_behind_end = True
-        return None
-
-    def has_new_rows(self, last: _Asked, request: PageRequest, page: Page) -> bool:
+    def has_new_rows(self, last: Asked, request: PageRequest, page: Page) -> bool:
         checks, before = self._checks, last[1]
         if checks.knows_all_rows(page) or self.is_page_again(last, request, page):
             return False
@@ -51,15 +31,18 @@ class BehindTotal:
         if not checks.counts.identified and _rows(page) <= _rows(before):
             self._refuse_alike_rows(last, request, page)
             return False
+        if page.count > before.count and _rows(before) < _rows(page):
+            return False  # the last page again, which has grown since
         if page.count == 1 and self._is_placeholder(last, request, page):
             return False
         if page.count == before.count and (page.count == 1 or look_alike(before, page)):
             # It may be the last page again, with a value that has changed or is made for each reply.
             again = self._probe(last[0])
-            return again is None or set(checks.identities(again)) == set(checks.identities(before))
-        return True
+            if again and set(checks.identities(again)) != set(checks.identities(before)):
+                return False
+        return not self._is_changed_first_page(page)
 
-    def is_page_again(self, last: _Asked, request: PageRequest, page: Page) -> bool:
+    def is_page_again(self, last: Asked, request: PageRequest, page: Page) -> bool:
         if not (page.count or page.removed.count):
             return request == last[0]
         if not self._checks.has_seen(page):
@@ -68,21 +51,31 @@ class BehindTotal:
             self._refuse_alike_rows(last, request, page)
         return True
 
-    def _further_page(self, last: _Asked, request: PageRequest) -> Page | None:
+    def _is_changed_first_page(self, page: Page) -> bool:
+        """Some APIs start over behind their end. `is_page_again` knows that page only while it stays the same."""
+        counts = self._checks.counts
+        first = self._probe(self._paginator.first()) if counts.pages > 1 else None
+        if first is None or self._checks.sample_digest(first).hex() == counts.first_page:
+            return False
+        return first.count == page.count and look_alike(first, page)
+
+    def _further_page(self, last: Asked, request: PageRequest) -> Page | None:
         further = self._paginator.guess(request, last[1])
         return self._probe(further) if further else None
 
-    def _is_placeholder(self, last: _Asked, request: PageRequest, page: Page) -> bool:
+    def _is_placeholder(self, last: Asked, request: PageRequest, page: Page) -> bool:
         """For a page of one row. A notice such as "No data" fills only some fields, and comes for every later page."""
         row, other = last[1].content.last, page.content.last
-        if _has_nothing_of_its_own(row, other):
+        has_key = self._checks.identify is not None and self._checks.has_ids(page)
+        has_lost_id = id_of(row) is not None and id_of(other) is None
+        if (has_lost_id and not has_key) or _has_nothing_of_its_own(row, other):
             return True
         if isinstance(row, dict) and all(_is_empty(row[field]) or not _is_empty(other.get(field)) for field in row):
             return False
         further = self._further_page(last, request)
         return further is not None and _rows(further) == _rows(page)
 
-    def _refuse_alike_rows(self, last: _Asked, request: PageRequest, page: Page) -> None:
+    def _refuse_alike_rows(self, last: Asked, request: PageRequest, page: Page) -> None:
         """Rows without ids that repeat the last ones may be further rows, unless something explains the repeat."""
         counts = self._checks.counts
         has_grown = page.read_count(counts.total_place) not in (counts.latest_total, None)
@@ -104,12 +97,13 @@ def _rows(page: Page) -> Counter[bytes]:
 
 
 def _has_nothing_of_its_own(row: Any, other: Any) -> bool:
-    """Whether `other` has no new value in any field of a true row, like {"message": "No results"} or {"name": null}."""
+    """Whether `other` fills none of a true row's fields, like {"message": "No results"}, or has no new value."""
     if not isinstance(row, dict):
         return _is_empty(other)
-    if not isinstance(other, dict) or (id_of(row) is not None and id_of(other) is None):
+    if not isinstance(other, dict):
         return True
-    return all(_is_empty(other[field]) or other[field] == row[field] for field in row.keys() & other.keys())
+    filled = {field: value for field, value in other.items() if not _is_empty(value)}
+    return filled.keys().isdisjoint(row) or all(value == row.get(field) for field, value in filled.items())
 
 
 def _is_empty(value: Any) -> bool:

@@ -85,11 +85,12 @@ class Ends:
     def following(self, request: PageRequest, page: Page, *, may_be_full: bool) -> PageRequest | None:
         """The request after a page that the checks have admitted, or None if the walk is complete."""
         paginator, self.is_checking_total = self._paginator, False
+        # One page without rows may come on top, to check a total.
+        self._check_page_limit(self._checks.counts.pages_without_overlap - (not page.count))
         if following := self._by_the_page(request, page):
             self.is_past_total |= self._steps_over_total(request, page)
             return following
-        is_allowed = self._checks.counts.pages_without_overlap != paginator.max_pages
-        if not (may_be_full and is_allowed) or paginator.next_place or says_done(paginator, page):
+        if not may_be_full or paginator.next_place or says_done(paginator, page):
             return None
         if self.is_past_total or paginator.pages_left(request, page) == 0:
             self.is_past_total = self.is_checking_total = True
@@ -108,16 +109,20 @@ class Ends:
         self._empty_in_a_row = 0 if page.count or self._checks.has_new_removals else self._empty_in_a_row + 1
         self._last_filled = page if page.count else self._last_filled
         self.is_past_total = self._checks.rows_left == 0 and not _says_more(paginator, page)
-        if self.is_past_total and (counts.pages == paginator.max_pages or not self._doubts_total(request, page)):
+        if self.is_past_total and not self._doubts_total(request, page):
             return None
         following = next_request(paginator, request, page) or self._past_empty_page(request, page)
         if self._token_place and following == request and not (page.count or self._checks.has_new_removals):
             following = None  # a feed of changes gives the same cursor for as long as there are none
         if following is None:
             self._check_end(request, page)
-        elif paginator.max_pages is not None and counts.pages_without_overlap >= paginator.max_pages:
-            raise PaginationError(f"there is more after max_pages ({paginator.max_pages}). Raise or remove max_pages")
+        elif not self.is_past_total:  # or else the next page has yet to show whether there is more
+            self._check_page_limit(counts.pages_without_overlap + 1)
         return following
+
+    def _check_page_limit(self, pages: int) -> None:
+        if (most := self._paginator.max_pages) is not None and pages > most:
+            raise PaginationError(f"there is more after max_pages ({most}). Raise or remove max_pages")
 
     def promises_more(self, request: PageRequest, page: Page) -> bool:
         """Whether a 404 after this page is a failure, rather than the end of the pages."""

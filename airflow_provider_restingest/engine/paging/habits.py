@@ -8,7 +8,8 @@ class Habits:
     allows_overlaps: bool | None = None
     longest_page: int = 0
     is_only_last_page_short: bool = True
-    crashes_behind_end: bool = False
+    status_behind_end: int | None = None
+    """With which the API has refused the pages behind a total."""
 
     def note_page(self, rows: int) -> None:
         self.longest_page = max(self.longest_page, rows)

@@ -79,7 +79,7 @@ class Joins:
     def may_be_full(self, request: PageRequest, page: Page) -> bool:
         """Whether no page is known to hold more rows. False too where the next could not be told from a filler."""
         rows = page.count + bool(self._checks.counts.overlapped)
-        if not self._may_read_twice or rows < max(1, self._habits.longest_page) or page.is_one_object:
+        if not self._wants_more_requests or rows < max(1, self._habits.longest_page) or page.is_one_object:
             return False
         return (lone_id := self._lone_id(page)) is None or lone_id not in map(as_count, request.values.values())
 
@@ -223,9 +223,12 @@ class Joins:
 
     @property
     def _may_read_twice(self) -> bool:
+        return self._checks.may_read_again and self._wants_more_requests
+
+    @property
+    def _wants_more_requests(self) -> bool:
+        """Whether requests are to be spent on checking that no row is missed, as `read_twice` says."""
         counts = self._checks.counts
-        if not self._checks.may_read_again:
-            return False
         if self._paginator.read_twice is not None:
             return self._paginator.read_twice
         return counts.is_by_position and not (self._is_sample or self._second_readings.are_useless)

@@ -1,6 +1,5 @@
 """The one page loop. It owns the end of a walk, so that every paginator gets the same checks."""
 
-import functools
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -23,6 +22,7 @@ from .offset_steps import OffsetSteps
 from .page import Page
 from .paged_rows import PagedRows
 from .position import CannotResume, FetchedPage, Position
+from .refused_pages import RefusedPages
 from .rereading import Rereading, SharedKeys
 from .second_list import MainRows
 
@@ -56,9 +56,9 @@ class Walk:
         self._ends = Ends(endpoint, checks, checks_unpaged=fetcher.reads_records)
         self._ties = Ties(endpoint)
         self._steps = OffsetSteps(self._paginator, self._probe, checks)
-        self._behind_total = BehindTotal(
-            self._paginator, checks, self._probe if fetcher.may_ask_again else lambda _: None, habits
-        )
+        probe = self._probe if fetcher.may_ask_again and checks.may_read_again else None
+        self._refused = RefusedPages(self._paginator, self._fetch, probe, habits or Habits())
+        self._behind_total = BehindTotal(self._paginator, checks, probe)
         self._request: PageRequest | None = self._paginator.first()
         self._previous: tuple[PageRequest, Page] | None = None
         self._rows = PagedRows(endpoint, checks)
@@ -129,9 +129,9 @@ class Walk:
         """None if the request only checks that the total is the end, and brings no new rows, for whatever reason."""
         if not (self._ends.is_checking_total and (last := self._previous)):
             return self._ahead.take(request)
-        answer = self._behind_total.ask(last, functools.partial(self._fetch, request))
+        answer = self._refused.ask(last, request)
         if answer is None or isinstance(answer[0], NoPage):
-            return None
+            return answer
         return answer if self._behind_total.has_new_rows(last, request, self._rows.peek(answer[0])) else None
 
     def _join(self, request: PageRequest, page: Page) -> None:
@@ -161,7 +161,7 @@ class Walk:
             self._joins.begin(request, page, may_overlap=not isinstance(outer, MainRows) or outer.has_key)
         identities, is_new = checks.admit(request, page)
         self._rows.second_list.refuse_repeat(reply)
-        following = self._ends.following(request, page, may_be_full=self._joins.may_be_full(request, page))
+        following = self._following(request, page)
         if previous and following is None and not self.skips:
             self._ends.check_empty_end(previous, page)
         if following and not (isinstance(outer, MainRows) or self._ends.is_checking_total):
@@ -295,7 +295,7 @@ class Walk:
         if previous is None:
             return None
         # Numbered pages can go on behind a skipped one. A cursor or a link is lost with its page.
-        left = self._pages_left(*previous)
+        left = None if self._ends.is_checking_total else self._pages_left(*previous)
         goes_on = in_a_row < (_MOST_SKIPS_IN_A_ROW if left is None else left)
         return self._paginator.guess(request, previous[1]) if goes_on else None
 
@@ -343,8 +343,12 @@ class Walk:
         self._ties.note(page)
         self._joins.note(resume.request, page)
         self._previous = resume.request, page
-        may_be_full = self._joins.may_be_full(resume.request, page)
-        self._request = self._ends.following(resume.request, page, may_be_full=may_be_full)
+        self._request = self._following(resume.request, page)
+
+    def _following(self, request: PageRequest, page: Page) -> PageRequest | None:
+        """A call that acts is not sent merely to check its total."""
+        may_be_full = self._fetcher.may_ask_again and self._joins.may_be_full(request, page)
+        return self._ends.following(request, page, may_be_full=may_be_full)
 
     def _fetch(self, request: PageRequest, attempts: Attempts | None = None) -> Answer:
         attempts = attempts or Attempts()

@@ -206,7 +206,7 @@ def test_page_that_is_refused_behind_a_usual_cap(serve):
         (7, {}, [0, 7]),
         (0, {}, [0]),
         (7, {"read_twice": False}, [0]),
-        (7, {"max_pages": 1}, [0]),
+        (7, {"max_pages": 1}, [0, 7]),
         (7, {"has_more": "$.go"}, [0]),
     ],
 )
@@ -214,13 +214,6 @@ def test_only_a_last_page_that_may_be_full_takes_one_more_request(serve, count, 
     api = serve(reporting(records(0, count), count))
     assert load(api, PAGINATORS["offset"] | settings, connection=IN_TURN) == list(range(count))
     assert offsets(api) == asked
-
-
-def test_crash_behind_the_end_is_retried_for_only_one_parent(serve):
-    api = serve(reporting(records(0, 3), 3, quirk=lambda at: Reply({}, 500) if at else None))
-    child = {"parent": records(0, 4), "path": "items/{parent.id}", "connection": IN_TURN | {"retries": 2}}
-    assert len(load(api, PAGINATORS["offset"], **child)) == 12
-    assert offsets(api).count(3) == 3 + 3
 
 
 def test_parse_function_that_trips_over_the_page_behind_the_total(serve):
@@ -265,3 +258,66 @@ def test_last_row_behind_a_stale_total_is_not_taken_for_a_notice(serve):
     api = serve(reporting(records(0, 41), 40, quirk=lambda at: min(at, 40)))
     with refused("PaginationError", "same rows again"):
         load(api, PAGINATORS["page"])
+
+
+@pytest.mark.parametrize("name", [*PAGINATORS, "link"])
+def test_max_pages_that_ends_with_the_total(serve, name):
+    paginate = PAGINATORS.get(name, {"type": "next_url", "next": "$.link"} | TOTAL) | {"max_pages": 2}
+    assert load(serve(reporting([ROWS["no_id"](n) | {"id": 7} for n in range(40)], 40)), paginate) == [7] * 40
+    with refused("PaginationError", "max_pages"):
+        numbers(serve(reporting([{"n": n} for n in range(70)], 40)), paginate)
+
+
+SYNC = {"window": {"type": "sync", "next": "$.token", "param": "since"}, "key": "id"}
+
+
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_changes_behind_the_total_of_a_sync(serve, name):
+    api = serve(reporting(records(0, 70), 40, token=lambda page: "t"))
+    assert load(api, PAGINATORS[name], **SYNC) == list(range(70))
+    assert len({request.target for request in api.requests}) == len(api.requests)
+
+
+@pytest.mark.parametrize("past", PAST_THE_END)
+@pytest.mark.parametrize("name", ["step", "page", "pages"])
+def test_whatever_lies_behind_the_true_total_of_a_sync(serve, name, past):
+    behind = PAST_THE_END[past](20)
+    api = serve(reporting(records(0, 40), 40, quirk=lambda at: behind if at >= 40 else None, token=lambda page: "t"))
+    assert load(api, PAGINATORS[name], connection={"retries": 0}, **SYNC) == list(range(40))
+
+
+@pytest.mark.parametrize("count", [7, 27])
+@pytest.mark.parametrize("kind", ROWS)
+@pytest.mark.parametrize("name", ["page", "pages"])
+def test_last_page_that_comes_again_with_a_row_more(serve, name, kind, count):
+    rows, last = [ROWS[kind](n) for n in range(count + 1)], count - count % SIZE
+    grown = reporting(rows, count + 1, quirk=lambda at: last)
+    api = serve(lambda r: reporting(rows[:-1], count, quirk=lambda at: grown(r) if at > last else None)(r))
+    assert numbers(api, PAGINATORS[name]) == list(range(count))
+
+
+@pytest.mark.parametrize("changes", ["once", "always"])
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_first_page_that_comes_again_with_an_edit(serve, name, changes):
+    def respond(request):
+        rows = [{"n": n, "stock": 5} for n in range(60)]
+        has_ended = any(each.query.get("offset") == "60" or each.query.get("page") == "4" for each in api.requests)
+        rows[0]["stock"] = request.number if changes == "always" else int(has_ended)
+        return reporting(rows, 60, quirk=lambda at: 0 if at >= 60 else None)(request)
+
+    api = serve(respond)
+    assert numbers(api, PAGINATORS[name], connection=IN_TURN) == list(range(60))
+
+
+@pytest.mark.parametrize(
+    ("row", "lone", "settings"),
+    [
+        (lambda n: {"type": "view", "url": n}, {"type": "view", "screen": "home"}, {}),
+        (lambda n: {"id": n, "sku": f"s{n}"}, {"id": None, "sku": "new"}, {"key": "sku"}),
+    ],
+    ids=["other_fields", "key_without_id"],
+)
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_lone_row_behind_the_total_that_is_unlike_the_others(serve, name, row, lone, settings):
+    api = serve(reporting([*map(row, range(20)), lone], 20))
+    assert len(api.rows(records="$.data", paginate=PAGINATORS[name], **settings)) == 21

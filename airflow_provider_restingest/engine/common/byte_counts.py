@@ -6,7 +6,7 @@ import stringzilla
 
 
 def count_bytes(data: bytes, wanted: bytes) -> int:
-    """How many of the data's bytes are among `wanted`. It takes no longer where they are many."""
+    """How many of the data's bytes are among `wanted`. Each of those becomes a 1, any other a 0, and all are added."""
     return int(stringzilla.bytesum(stringzilla.translate(data, _ones_for(wanted))))
 
 

@@ -65,6 +65,6 @@ class DuplicateFilter:
         for item in self._recent:
             self._marks[hash(item) % _MARK_BYTES] |= 1 << (item[-1] & 7)
         joined = io.BytesIO()
-        joined.writelines(self._recent)  # `join` takes 80 bytes for each, and after so large a block malloc keeps more
+        joined.writelines(self._recent)  # `bytes.join` would need 80 more bytes for each digest, which raises the peak
         self._database.execute(_INSERT_ALL, [joined.getvalue()])
         self._recent.clear()

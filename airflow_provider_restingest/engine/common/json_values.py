@@ -131,7 +131,7 @@ def _load_leniently(data: bytes, make_object: Callable[[list[tuple[str, Any]]], 
 def may_nest_past(data: bytes, limit: int, parts: Sequence[bytes | msgspec.Raw] = ()) -> bool:
     """An estimate from the brackets alone, those in strings too, which costs far less than a walk of the values.
 
-    `parts` may be the data's records, and the text around them. For long records that is quicker still.
+    `parts` is all of the data again, cut into its records and the text around them. That is quicker for long records.
     """
     if parts and len(data) > _LONG_PART_BYTES * len(parts):
         opened = [stringzilla.count_byteset(memoryview(part), b"[{") for part in parts]

@@ -15,7 +15,7 @@ from . import process_main
 
 Result = TypeVar("Result")
 
-# One alone stands idle while its next call is sent, and whenever this process's threads have its core.
+# Two, as a single one would stand idle while its next call is sent, and while our threads have its core.
 _MOST_PROCESSES = 2
 _PIPE_BYTES = 1 << 20  # the most that Linux gives by default. With less, the two take many turns at a large call
 

@@ -74,7 +74,7 @@ class RowSet:
         return self.read({column: kind.arrow for column, kind in self.schema.items()})
 
     def copied(self) -> "RowSet":
-        """A copy in few batches. For some narrow columns of wide rows, it is several times as quick to read again."""
+        """A copy in few batches. It is much quicker to read again than a view of a few columns among many."""
         return RowSet.collect(self.schema, joined_batches(self.batches(), _COPIED_BATCH_BYTES))
 
     def select(self, schema: Schema) -> "RowSet":

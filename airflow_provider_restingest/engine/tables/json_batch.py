@@ -66,7 +66,8 @@ class JsonBatch:
 
     def give_up(self) -> Rows:
         """Drop what has been parsed, and return the rows with their records as text."""
-        self._parsed = Future()  # its error leads back here, a cycle that would keep the text until a rare collection
+        # The old future's error refers to this batch. That cycle would keep the text until a rare collection.
+        self._parsed = Future()
         return replace(self._beside, records=_records_in(self._slices))
 
     def as_columns(self) -> Rows:

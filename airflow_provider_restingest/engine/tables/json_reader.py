@@ -125,7 +125,7 @@ class JsonReader:
             rows = batch.as_columns()
         except (DoesNotFit, ProcessFailed) as error:
             if isinstance(error, ProcessFailed):
-                log.info("A parsing process has failed (%r), so this one parses alone", error.__cause__)
+                log.info("A parsing process has failed (%s), so the task parses alone", repr(error.__cause__))
                 self._processes = None
             if batch.processes:
                 yield from self._add_again(batch)

@@ -1,14 +1,21 @@
 """The server has to store the same from COPY's binary format as from CSV, which it parses by its own rules."""
 
+import json
+import re
+import signal
+import threading
 from datetime import UTC
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pytest
+from airflow.sdk.exceptions import AirflowTaskTimeout
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_restingest.engine.common.errors import DataError
-from airflow_provider_restingest.engine.destinations.sql.backends import postgres_copy
+from airflow_provider_restingest.engine.destinations.sql.backends import postgres, postgres_copy
+from airflow_provider_restingest.engine.destinations.sql.backends.postgres import Postgres
 from airflow_provider_restingest.engine.destinations.sql.backends.postgres_copy import FEWEST_BINARY_ROWS
 from tests.servers.databases import on
 from tests.support.api import refused
@@ -45,7 +52,8 @@ def test_binary_stores_what_csv_does(warehouse, rows):
         cursor.execute(f"create temp table t ({', '.join(map(' '.join, zip(names, COLUMNS, strict=True)))})")
         type_ids = {column.name: column.type_code for column in cursor.execute("select * from t").description}
         pieces = [postgres_copy.as_binary(batch, type_ids), postgres_copy.as_csv(batch)]
-        postgres_copy.send_with_psycopg3(cursor.connection, "t", pieces)
+        for copy in postgres_copy.copies("t", pieces):
+            postgres_copy.send_with_psycopg3(cursor.connection, copy)
         stored = cursor.execute("select t::text from t").fetchall()
     assert len(stored) == 2 * len(batch)
     assert stored[: len(batch)] == stored[len(batch) :]
@@ -63,14 +71,13 @@ def many(template):
 @pytest.fixture
 def formats(monkeypatch):
     """Those in which the table `t` was sent rows."""
-    seen, statement = set(), postgres_copy._statement
+    seen, send = set(), Postgres._send
 
-    def noting(target, format):
-        if '."t" (' in target:
-            seen.add(format)
-        return statement(target, format)
+    def noting(backend, copy):
+        seen.update(re.findall(r'\."t" \(.*FORMAT (\w+)', copy.statement))
+        send(backend, copy)
 
-    monkeypatch.setattr(postgres_copy, "_statement", noting)
+    monkeypatch.setattr(Postgres, "_send", noting)
     return seen
 
 
@@ -112,11 +119,6 @@ def test_refused_value_names_its_column(load, warehouse, formats):
     assert "canary" not in str(error.value)
 
 
-def send(connection, pieces):
-    senders = {"psycopg": postgres_copy.send_with_psycopg3, "psycopg2": postgres_copy.send_with_psycopg2}
-    senders[connection.dialect.driver](connection.connection.dbapi_connection, "t (x)", pieces)
-
-
 @on("postgres", "postgres+psycopg2")
 def test_many_pieces_of_both_formats_for_a_server_that_talks_back(warehouse):
     """Each way, there is more than the sockets hold."""
@@ -130,17 +132,48 @@ def test_many_pieces_of_both_formats_for_a_server_that_talks_back(warehouse):
     pieces = [postgres_copy.as_binary(batch, {"x": 25}) for batch in batches]
     pieces[3], pieces[4] = map(postgres_copy.as_csv, batches[3:5])
     with warehouse.engine.begin() as connection:
-        send(connection, pieces)
+        for copy in postgres_copy.copies("t (x)", pieces):
+            Postgres(connection, None)._send(copy)
     assert warehouse("select x from t order by x") == [(text,) for text in texts]
 
 
-@on("postgres", "postgres+psycopg2")
-def test_failure_to_make_a_piece_is_raised_as_it_is(warehouse):
-    def pieces():
-        yield postgres_copy.as_csv(pa.record_batch({"x": ["a"]}))
-        raise DataError("no second piece")
+def test_copies_start_small_and_stay_bounded():
+    pieces = [postgres_copy.Piece("csv", pa.py_buffer(bytes(2**20)))] * 30
+    assert [copy.data.size >> 20 for copy in postgres_copy.copies("t", pieces)] == [1, 1, 2, 4, 6, 6, 6, 4]
 
-    warehouse("create table t (x text)")
-    with pytest.raises(DataError, match="no second piece"), warehouse.engine.begin() as connection:
-        send(connection, pieces())
-    assert warehouse("select x from t") == []
+
+@on("postgres", "postgres+psycopg2")
+def test_failure_to_make_a_piece_is_raised_as_it_is(load, warehouse, monkeypatch):
+    load(b'[{"id": -1}]')
+    monkeypatch.setattr(postgres, "as_binary", Mock(side_effect=DataError("no such piece")))
+    with refused("DataError", "no such piece"):
+        load(many('{"id": %(id)d}'))
+    assert warehouse("select id from t") == [(-1,)]
+
+
+@on("postgres", "postgres+psycopg2")
+@pytest.mark.parametrize("rows", [5, 40_000], ids=["awaiting_the_result", "sending"])
+def test_timeout_during_a_copy_stays_a_timeout_and_frees_the_locks(load, warehouse, request, rows):
+    warehouse("create table t (id bigint, x text)")
+    warehouse(
+        "create function nap() returns trigger language plpgsql as $$ begin if new.id = 1 then perform pg_sleep(1); "
+        "end if; return new; end $$; create trigger nap before insert on t for each row execute function nap()"
+    )
+    earlier = signal.signal(signal.SIGUSR1, Mock(side_effect=AirflowTaskTimeout("too long")))
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, earlier))
+    is_over = threading.Event()
+
+    def interrupt_the_nap():
+        napping = "select 1 from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()"
+        while not is_over.wait(0.02):
+            if warehouse(napping):
+                is_over.set()
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    threading.Thread(target=interrupt_the_nap).start()
+    request.addfinalizer(is_over.set)
+    # The error is kept, as are the frames and the connection that it refers to.
+    with pytest.raises(AirflowTaskTimeout) as _error:
+        load(json.dumps([{"id": number, "x": "v" * 400} for number in range(rows)]).encode(), to={"adopt": True})
+    warehouse("set lock_timeout = '20s'; lock table t")
+    assert warehouse("select id from t") == []

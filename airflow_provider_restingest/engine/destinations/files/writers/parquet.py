@@ -47,9 +47,9 @@ class _Encoded(io.RawIOBase):
 class RowGroups:
     """Gathers batches, however small, into row groups of a size that reads well and bounds the memory.
 
-    One group is encoded in a thread while the last goes to the file and the next is gathered. But each thread that uses
-    Arrow holds on to some 15 MB, so a file that `is_beside` another, and is written in the same pass, gets no thread
-    and smaller groups.
+    A thread encodes one group while the caller writes the one before it, and gathers the next. But each thread that
+    uses Arrow holds on to some 15 MB, so a file that `is_beside` another, and is written in the same pass, gets no
+    thread and smaller groups.
     """
 
     def __init__(self, file: IO[bytes], schema: pa.Schema, *, is_beside: bool = False, **options: Any) -> None:

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from ....common.errors import ConfigError
-from ....common.garbage import release_pool
 from ....common.parallel import made_ahead
 from ....load.rowset import Batches, joined_batches
 from ....tables.column_types import MAX_DECIMAL_DIGITS, ColumnType
@@ -23,9 +22,11 @@ from .base import LOCK_WAIT_SECONDS, NEW, OLD, Backend, SqlType, Value, Widening
 from .postgres_copy import (
     FEWEST_BINARY_ROWS,
     PIECE_BYTES,
+    Copy,
     Piece,
     as_binary,
     as_csv,
+    copies,
     send_with_psycopg2,
     send_with_psycopg3,
 )
@@ -205,15 +206,27 @@ class Postgres(Backend):
         type_ids = self._type_ids(table, first.schema.names)
 
         def encoded(rows: pa.RecordBatch) -> Piece:
-            release_pool()  # of the piece before
             binary = as_binary(rows, type_ids) if len(rows) >= FEWEST_BINARY_ROWS else None
             return binary or as_csv(rows)
 
         target = f"{self.name_of(table)} ({self.listed(first.schema.names)})"
-        all_rows = chain([first], joined_batches(batches, PIECE_BYTES))  # so that the server soon has work
-        with closing(made_ahead(map(encoded, all_rows))) as pieces:
-            send = _COPY_DRIVERS[self.connection.dialect.driver]
-            send(self.connection.connection.dbapi_connection, target, pieces)
+        pieces = map(encoded, joined_batches(chain([first], batches), PIECE_BYTES))
+        with closing(made_ahead(copies(target, pieces))) as ready:
+            for copy in ready:
+                self._send(copy)
+
+    def _send(self, copy: Copy) -> None:
+        dialect = self.connection.dialect
+        driver: Any = self.connection.connection.dbapi_connection
+        try:
+            _COPY_DRIVERS[dialect.driver](driver, copy)
+        except dialect.loaded_dbapi.Error:
+            raise
+        except BaseException:
+            # After an interrupt, such as the task's timeout, the driver could not roll back, and the locks would stay.
+            driver.close()
+            self.connection.invalidate()
+            raise
 
     def _type_ids(self, table: sa.Table, columns: Sequence[str]) -> dict[str, int]:
         with self.run(f"SELECT {self.listed(columns)} FROM {self.name_of(table)} WHERE false") as result:

@@ -10,22 +10,24 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from itertools import chain, groupby
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ....common.garbage import release_pool
 from ....common.text_arrays import cut, joined
 
 FEWEST_BINARY_ROWS = 1000
 """With fewer, our work for each column outweighs what the server saves."""
 
-PIECE_BYTES = 1 << 20
-# The server stands idle between two COPYs. But past 16 MB it reuses a ring of buffers, and waits for the disk.
-_COPY_BYTES = 12 << 20
-_PART_BYTES = 128 << 10
+PIECE_BYTES = 256 << 10
+# The server stands idle between two COPYs. But one over 16 MB outgrows its bulk-write buffer, and waits for the disk.
+_COPY_BYTES = 6 << 20
+_SENT_BYTES = 128 << 10
 _AROUND = {"binary": (b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0), struct.pack(">h", -1)), "csv": (b"", b"")}
 _NULL_LENGTH = -1
 _TIME = pa.timestamp("us", tz="UTC")
@@ -45,64 +47,42 @@ class Piece:
     data: pa.Buffer
 
 
-def send_with_psycopg2(connection: Any, target: str, pieces: Iterable[Piece]) -> None:
-    """`target` is a table with its list of columns."""
-    for statement, parts in _copies(target, pieces):
-        file = _PartsAsFile(parts)
-        connection.cursor().copy_expert(statement, file)
-        if file.error:
-            raise file.error
+@dataclass(frozen=True)
+class Copy:
+    """One COPY with all its data. Making that could fail, and within a COPY the drivers would hide or log why."""
+
+    statement: str
+    data: pa.Buffer
 
 
-def send_with_psycopg3(connection: Any, target: str, pieces: Iterable[Piece]) -> None:
-    """`target` is a table with its list of columns."""
-    for statement, parts in _copies(target, pieces):
-        with connection.cursor().copy(statement) as copy:
-            for part in parts:
-                copy.write(part)
-                _flush(connection.pgconn)
+def copies(target: str, pieces: Iterable[Piece]) -> Iterator[Copy]:
+    """`target` is a table with its list of columns. Neighbouring pieces of one format share a COPY.
+
+    The first is one piece, so that the server soon has work. Each is at most about as large as all before it.
+    """
+    made = 0
+    for format, same_format in groupby(pieces, attrgetter("format")):
+        header, trailer = _AROUND[format]
+        for first in same_format:
+            release_pool()  # the memory of the COPYs that have been sent
+            data = pa.BufferOutputStream()
+            data.writelines([header, first.data])
+            while data.tell() < min(made, _COPY_BYTES) and (piece := next(same_format, None)):
+                data.write(piece.data)
+            data.write(trailer)
+            made += data.tell()
+            yield Copy(f"COPY {target} FROM STDIN (FORMAT {format})", data.getvalue())
 
 
-def _copies(target: str, pieces: Iterable[Piece]) -> Iterator[tuple[str, Iterator[memoryview]]]:
-    """Each COPY's statement and data. Neighbouring pieces of one format share a COPY."""
-    sent = 0
-
-    def copy_of(piece: Piece) -> tuple[str, int]:
-        nonlocal sent
-        sent += piece.data.size
-        return piece.format, sent // _COPY_BYTES
-
-    for (format, _), run in groupby(pieces, copy_of):
-        yield _statement(target, format), _parts(format, run)
+def send_with_psycopg2(connection: Any, copy: Copy) -> None:
+    connection.cursor().copy_expert(copy.statement, pa.BufferReader(copy.data), size=_SENT_BYTES)
 
 
-def _statement(target: str, format: str) -> str:
-    return f"COPY {target} FROM STDIN (FORMAT {format})"
-
-
-def _parts(format: str, pieces: Iterable[Piece]) -> Iterator[memoryview]:
-    """None is empty, or too long to stay in the processor's cache on its way."""
-    header, trailer = _AROUND[format]
-    for data in chain([header], (piece.data for piece in pieces), [trailer]):
-        view = memoryview(data).cast("B")
-        for start in range(0, len(view), _PART_BYTES):
-            yield view[start : start + _PART_BYTES]
-
-
-class _PartsAsFile:
-    """psycopg 2 would put an error of its own in the place of any that `read` raises, so that is kept for later."""
-
-    def __init__(self, parts: Iterator[memoryview]) -> None:
-        self._parts = parts
-        self.error: BaseException | None = None
-
-    def read(self, size: int) -> bytes:
-        """The driver takes any size."""
-        try:
-            return bytes(next(self._parts, b""))
-        except BaseException as error:
-            self.error = error
-            return b""
+def send_with_psycopg3(connection: Any, copy: Copy) -> None:
+    with connection.cursor().copy(copy.statement) as started:
+        for start in range(0, copy.data.size, _SENT_BYTES):
+            started.write(memoryview(copy.data).cast("B")[start : start + _SENT_BYTES])
+            _flush(connection.pgconn)
 
 
 def _flush(libpq: Any) -> None:

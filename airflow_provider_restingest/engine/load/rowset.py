@@ -216,15 +216,16 @@ class RowSet:
         return zip(_in_buckets(self, key, count), _in_buckets(other, key, count), strict=True)
 
 
-def joined_batches(batches: Batches, fewest_bytes: int) -> Iterator[pa.RecordBatch]:
-    """The same rows, in batches that but for the last have at least this size."""
-    waiting, size = [], 0
+def joined_batches(batches: Batches, enough_bytes: int, enough_rows: float = math.inf) -> Iterator[pa.RecordBatch]:
+    """The same rows, in batches that but for the last have reached one of these sizes."""
+    waiting, size, rows = [], 0, 0
     for batch in filter(None, batches):
         waiting.append(batch)
         size += batch.get_total_buffer_size()
-        if size >= fewest_bytes:
+        rows += batch.num_rows
+        if size >= enough_bytes or rows >= enough_rows:
             yield pa.concat_batches(waiting)
-            waiting, size = [], 0
+            waiting, size, rows = [], 0, 0
     if waiting:
         yield pa.concat_batches(waiting)
 

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_restingest.engine.common.errors import DataError
-from airflow_provider_restingest.engine.destinations.sql.backends import postgres, postgres_copy
+from airflow_provider_restingest.engine.destinations.sql.backends import postgres_copy
 from airflow_provider_restingest.engine.destinations.sql.backends.postgres import Postgres
 from airflow_provider_restingest.engine.destinations.sql.backends.postgres_copy import FEWEST_BINARY_ROWS
 from tests.servers.databases import on
@@ -119,6 +119,11 @@ def test_refused_value_names_its_column(load, warehouse, formats):
     assert "canary" not in str(error.value)
 
 
+def send(connection, pieces):
+    for copy in postgres_copy.copies("t (x)", pieces):
+        Postgres(connection, None)._send(copy)
+
+
 @on("postgres", "postgres+psycopg2")
 def test_many_pieces_of_both_formats_for_a_server_that_talks_back(warehouse):
     """Each way, there is more than the sockets hold."""
@@ -132,23 +137,21 @@ def test_many_pieces_of_both_formats_for_a_server_that_talks_back(warehouse):
     pieces = [postgres_copy.as_binary(batch, {"x": 25}) for batch in batches]
     pieces[3], pieces[4] = map(postgres_copy.as_csv, batches[3:5])
     with warehouse.engine.begin() as connection:
-        for copy in postgres_copy.copies("t (x)", pieces):
-            Postgres(connection, None)._send(copy)
+        send(connection, pieces)
     assert warehouse("select x from t order by x") == [(text,) for text in texts]
 
 
-def test_copies_start_small_and_stay_bounded():
-    pieces = [postgres_copy.Piece("csv", pa.py_buffer(bytes(2**20)))] * 30
-    assert [copy.data.size >> 20 for copy in postgres_copy.copies("t", pieces)] == [1, 1, 2, 4, 6, 6, 6, 4]
-
-
 @on("postgres", "postgres+psycopg2")
-def test_failure_to_make_a_piece_is_raised_as_it_is(load, warehouse, monkeypatch):
-    load(b'[{"id": -1}]')
-    monkeypatch.setattr(postgres, "as_binary", Mock(side_effect=DataError("no such piece")))
-    with refused("DataError", "no such piece"):
-        load(many('{"id": %(id)d}'))
-    assert warehouse("select id from t") == [(-1,)]
+@pytest.mark.parametrize("first", [["a"], ["a", "a"]], ids=["taken", "refused"])
+def test_failure_to_make_a_piece_is_raised_as_it_is(warehouse, first):
+    def pieces():
+        yield postgres_copy.as_csv(pa.record_batch({"x": first}))
+        raise DataError("no second piece")
+
+    warehouse("create table t (x text unique)")
+    with pytest.raises(DataError, match="no second piece"), warehouse.engine.begin() as connection:
+        send(connection, pieces())
+    assert warehouse("select x from t") == []
 
 
 @on("postgres", "postgres+psycopg2")

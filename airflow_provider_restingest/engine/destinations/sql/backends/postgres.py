@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from ....common.errors import ConfigError
+from ....common.garbage import release_pool
 from ....common.parallel import made_ahead
 from ....load.rowset import Batches, joined_batches
 from ....tables.column_types import MAX_DECIMAL_DIGITS, ColumnType
@@ -22,6 +23,7 @@ from .base import LOCK_WAIT_SECONDS, NEW, OLD, Backend, SqlType, Value, Widening
 from .postgres_copy import (
     FEWEST_BINARY_ROWS,
     PIECE_BYTES,
+    PIECE_ROWS,
     Copy,
     Piece,
     as_binary,
@@ -206,13 +208,14 @@ class Postgres(Backend):
         type_ids = self._type_ids(table, first.schema.names)
 
         def encoded(rows: pa.RecordBatch) -> Piece:
+            release_pool()  # the memory of the pieces that have been sent
             binary = as_binary(rows, type_ids) if len(rows) >= FEWEST_BINARY_ROWS else None
             return binary or as_csv(rows)
 
         target = f"{self.name_of(table)} ({self.listed(first.schema.names)})"
-        pieces = map(encoded, joined_batches(chain([first], batches), PIECE_BYTES))
-        with closing(made_ahead(copies(target, pieces))) as ready:
-            for copy in ready:
+        pieces = map(encoded, joined_batches(chain([first], batches), PIECE_BYTES, PIECE_ROWS))
+        with closing(made_ahead(pieces)) as ready:
+            for copy in copies(target, ready):
                 self._send(copy)
 
     def _send(self, copy: Copy) -> None:
@@ -227,6 +230,9 @@ class Postgres(Backend):
             driver.close()
             self.connection.invalidate()
             raise
+        finally:
+            if copy.error:
+                raise copy.error
 
     def _type_ids(self, table: sa.Table, columns: Sequence[str]) -> dict[str, int]:
         with self.run(f"SELECT {self.listed(columns)} FROM {self.name_of(table)} WHERE false") as result:

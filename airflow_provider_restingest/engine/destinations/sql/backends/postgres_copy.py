@@ -10,24 +10,26 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from itertools import groupby
-from operator import attrgetter
+from functools import partial
+from itertools import chain, groupby
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ....common.garbage import release_pool
 from ....common.text_arrays import cut, joined
 
 FEWEST_BINARY_ROWS = 1000
 """With fewer, our work for each column outweighs what the server saves."""
 
-PIECE_BYTES = 256 << 10
+PIECE_ROWS, PIECE_BYTES = 2 * FEWEST_BINARY_ROWS, 4 << 20
+"""Either is enough for a piece. Small pieces soon give the server work."""
+
 # The server stands idle between two COPYs. But one over 16 MB outgrows its bulk-write buffer, and waits for the disk.
-_COPY_BYTES = 6 << 20
-_SENT_BYTES = 128 << 10
+_COPY_BYTES = 12 << 20
+_PART_BYTES = 128 << 10
 _AROUND = {"binary": (b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0), struct.pack(">h", -1)), "csv": (b"", b"")}
 _NULL_LENGTH = -1
 _TIME = pa.timestamp("us", tz="UTC")
@@ -47,51 +49,60 @@ class Piece:
     data: pa.Buffer
 
 
-@dataclass(frozen=True)
 class Copy:
-    """One COPY with all its data. Making that could fail, and within a COPY the drivers would hide or log why."""
+    """One COPY, whose pieces may still be in the making. `target` is a table with its list of columns."""
 
-    statement: str
-    data: pa.Buffer
+    def __init__(self, target: str, format: str, pieces: Iterable[Piece]) -> None:
+        self.statement = f"COPY {target} FROM STDIN (FORMAT {format})"
+        header, trailer = _AROUND[format]
+        self._data = chain([header], (piece.data for piece in pieces), [trailer])
+        self.error: BaseException | None = None
+        """Whoever sends it has to raise this afterwards, as the COPY then lacks rows."""
+
+    def parts(self) -> Iterator[bytes]:
+        """The data in short runs. An error only ends them, as a driver would hide it or put it in the server's log."""
+        try:
+            for data in self._data:
+                for start in range(0, len(data), _PART_BYTES):
+                    yield bytes(data[start : start + _PART_BYTES])
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self.error = error
 
 
 def copies(target: str, pieces: Iterable[Piece]) -> Iterator[Copy]:
-    """`target` is a table with its list of columns. Neighbouring pieces of one format share a COPY.
+    """Neighbouring pieces of one format share a COPY. Send each before taking the next."""
+    size = 0
 
-    The first is one piece, so that the server soon has work. Each is at most about as large as all before it.
-    """
-    made = 0
-    for format, same_format in groupby(pieces, attrgetter("format")):
-        header, trailer = _AROUND[format]
-        for first in same_format:
-            release_pool()  # the memory of the COPYs that have been sent
-            data = pa.BufferOutputStream()
-            data.writelines([header, first.data])
-            while data.tell() < min(made, _COPY_BYTES) and (piece := next(same_format, None)):
-                data.write(piece.data)
-            data.write(trailer)
-            made += data.tell()
-            yield Copy(f"COPY {target} FROM STDIN (FORMAT {format})", data.getvalue())
+    def format_and_number(piece: Piece) -> tuple[str, int]:
+        nonlocal size
+        size += piece.data.size
+        return piece.format, size // _COPY_BYTES
+
+    return (Copy(target, format, run) for (format, _), run in groupby(pieces, format_and_number))
 
 
 def send_with_psycopg2(connection: Any, copy: Copy) -> None:
-    connection.cursor().copy_expert(copy.statement, pa.BufferReader(copy.data), size=_SENT_BYTES)
+    # It takes reads of any size. A `read` in Python would let a signal's error arise outside `parts`.
+    file = SimpleNamespace(read=partial(next, chain(copy.parts(), [b""])))
+    connection.cursor().copy_expert(copy.statement, file)
 
 
 def send_with_psycopg3(connection: Any, copy: Copy) -> None:
     with connection.cursor().copy(copy.statement) as started:
-        for start in range(0, copy.data.size, _SENT_BYTES):
-            started.write(memoryview(copy.data).cast("B")[start : start + _SENT_BYTES])
+        for part in copy.parts():
+            started.write(part)
             _flush(connection.pgconn)
 
 
 def _flush(libpq: Any) -> None:
     """Most versions of psycopg 3 would let libpq buffer all that the server is not ready for."""
-    with selectors.DefaultSelector() as selector:
-        selector.register(libpq.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
-        while libpq.flush():
+    while libpq.flush():
+        with selectors.DefaultSelector() as selector:
+            selector.register(libpq.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
             selector.select()
-            libpq.consume_input()  # or a server that has notices to send would wait for us too
+        libpq.consume_input()  # or a server that has notices to send would wait for us too
 
 
 def as_csv(rows: pa.RecordBatch) -> Piece:

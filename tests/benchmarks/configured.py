@@ -30,7 +30,7 @@ ROWS = {
     "csv": 300_000,
     "xml": 50_000,
     "xlsx": 30_000,
-    "hourly": 20,  # runs of a page each, into a table that has had EARLIER_RUNS
+    "hourly": 100,  # runs of a page each, after EARLIER_RUNS. Fewer could miss the rare run that joins many files
 }
 EARLIER_RUNS = 100
 EXPORTS = {"jsonl": "all.jsonl.gz", "csv": "all.csv", "xml": "all.xml", "xlsx": "all.xlsx"}

@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from ...common.errors import LoadError
+from ...tables.columns import FINGERPRINT
 from .volume import Volume
 from .writers import parquet
 
@@ -77,7 +78,12 @@ class SideFiles:
     def new_rows(self, purpose: str, schema: pa.Schema) -> Iterator[tuple[str, parquet.RowGroups]]:
         """A new Parquet file's name, and its writer."""
         name = f"{purpose}-{uuid.uuid4().hex}.parquet"
-        with self._create_new(name) as file, parquet.RowGroups(file, schema, is_beside=True) as groups:
+        # Compressing fingerprints would take most of the time, and save a tenth.
+        compression = {column: "none" if column == FINGERPRINT else "snappy" for column in schema.names}
+        with (
+            self._create_new(name) as file,
+            parquet.RowGroups(file, schema, is_beside=True, compression=compression, write_statistics=False) as groups,
+        ):
             yield name, groups
 
     def read_json(self, name: str, kind: type[T]) -> T:

@@ -111,7 +111,6 @@ class RowGroups:
             writer = pq.ParquetWriter(
                 self._closing.enter_context(buffer),
                 self._schema,
-                compression="snappy",
                 data_page_size=_PAGE_BYTES,
                 use_dictionary=group.num_rows >= _FEWEST_DICTIONARY_ROWS,
                 dictionary_pagesize_limit=_DICTIONARY_BYTES,

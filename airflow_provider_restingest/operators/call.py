@@ -115,9 +115,10 @@ class RestCallOperator(LoadingOperator):
         if (self.rows is not None) != ("rows" in endpoint.placeholders()):
             raise ConfigError("`rows` and {rows} in the endpoint's body go together. Give both or neither")
         rows = None if self.rows is None else rows_of(self.rows, lambda output: output.resolve(context))
+        pages_by_rows = not isinstance(endpoint.paginate, OnePage | None) and endpoint.records != ["$"]
         return Call(
             repeatable=is_repeatable(endpoint.method, self.idempotent),
-            reads_reply=self.to is not None or not isinstance(endpoint.paginate, OnePage | None),
+            reads_reply=self.to is not None or pages_by_rows,
             now=datetime.fromisoformat(made.now),
             payloads=None if rows is None else payloads(rows, self.batch_size),
             made=made if is_one_request(endpoint) else None,

@@ -67,6 +67,17 @@ def test_paged_post_is_sent_once_for_each_page_of_its_total(run_dag, serve):
     ]
 
 
+def test_paged_post_whose_replies_hold_no_rows(run_dag, serve):
+    api = serve({"status": "ok", "pages": 3})
+    tasks = """
+        paginate = {"type": "page", "start": 1, "total_pages": "$.pages"}
+        endpoint = Endpoint(name="t", path="t", method="POST", paginate=paginate)
+        RestCallOperator(task_id="t", conn_id=CONN, endpoint=endpoint)
+    """
+    run = run_dag(dag_text(tasks, api))
+    assert (run.state, len(api.requests)) == ("success", 3), run.log
+
+
 def test_post_is_repeated_only_where_that_is_safe(run_dag, serve):
     api = serve(lambda r: Reply({}, 429 if r.path == "/throttled" else 500))
     tasks = """

@@ -21,7 +21,13 @@ class BehindTotal:
 
     def __init__(self, paginator: Paginator, checks: WalkChecks, probe: Read | None) -> None:
         self._paginator, self._checks = paginator, checks
+        self._may_probe = probe is not None
         self._probe: Read = probe or (lambda _: None)
+        self._first_ids: set[bytes] = set()
+
+    def note_first_page(self, page: Page) -> None:
+        if not self._may_probe:
+            self._first_ids = set(self._checks.identities(page))
 
     def has_new_rows(self, last: Asked, request: PageRequest, page: Page) -> bool:
         checks, before = self._checks, last[1]
@@ -35,6 +41,9 @@ class BehindTotal:
             return False  # the last page again, which has grown since
         if page.count == 1 and self._is_placeholder(last, request, page):
             return False
+        if not self._may_probe:  # then only ids tell new rows from old ones with values that are made for each reply
+            repeats = self._first_ids, set(checks.identities(before))
+            return checks.has_ids(page) and set(checks.identities(page)) not in repeats
         if page.count == before.count and (page.count == 1 or look_alike(before, page)):
             # It may be the last page again, with a value that has changed or is made for each reply.
             again = self._probe(last[0])
@@ -57,7 +66,8 @@ class BehindTotal:
         first = self._probe(self._paginator.first()) if counts.pages > 1 else None
         if first is None or self._checks.sample_digest(first).hex() == counts.first_page:
             return False
-        return first.count == page.count and look_alike(first, page)
+        shared = Counter(self._checks.identities(first)) & Counter(self._checks.identities(page))
+        return first.count == page.count and 2 * shared.total() > page.count
 
     def _further_page(self, last: Asked, request: PageRequest) -> Page | None:
         further = self._paginator.guess(request, last[1])
@@ -73,7 +83,10 @@ class BehindTotal:
         if isinstance(row, dict) and all(_is_empty(row[field]) or not _is_empty(other.get(field)) for field in row):
             return False
         further = self._further_page(last, request)
-        return further is not None and _rows(further) == _rows(page)
+        if further is None or further.count != 1:
+            return False
+        # A notice may name its page.
+        return _rows(further) == _rows(page) or all(_agrees_with(row, each) for each in (other, further.content.last))
 
     def _refuse_alike_rows(self, last: Asked, request: PageRequest, page: Page) -> None:
         """Rows without ids that repeat the last ones may be further rows, unless something explains the repeat."""
@@ -104,6 +117,13 @@ def _has_nothing_of_its_own(row: Any, other: Any) -> bool:
         return True
     filled = {field: value for field, value in other.items() if not _is_empty(value)}
     return filled.keys().isdisjoint(row) or all(value == row.get(field) for field, value in filled.items())
+
+
+def _agrees_with(row: Any, other: Any) -> bool:
+    """Whether `other` has no new value in any field of a true row."""
+    if not (isinstance(row, dict) and isinstance(other, dict)):
+        return False
+    return all(_is_empty(other[field]) or other[field] == row[field] for field in row.keys() & other.keys())
 
 
 def _is_empty(value: Any) -> bool:

@@ -80,7 +80,7 @@ class Ends:
         self.is_past_total = False
         """Whether as many rows have come as the total says, so that the next page may well be empty or a repeat."""
         self.is_checking_total = False
-        """Whether the next page is only asked for because the total ends on a full page, as a cap on it would."""
+        """Whether the next page is only asked for to check the total, which ends on a full page or at max_pages."""
 
     def following(self, request: PageRequest, page: Page, *, may_be_full: bool) -> PageRequest | None:
         """The request after a page that the checks have admitted, or None if the walk is complete."""
@@ -116,7 +116,9 @@ class Ends:
             following = None  # a feed of changes gives the same cursor for as long as there are none
         if following is None:
             self._check_end(request, page)
-        elif not self.is_past_total:  # or else the next page has yet to show whether there is more
+        elif self.is_past_total:  # at max_pages, only new rows on the next page show that there is more
+            self.is_checking_total = counts.pages_without_overlap == paginator.max_pages
+        else:
             self._check_page_limit(counts.pages_without_overlap + 1)
         return following
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..common.errors import AuthError, DataError, ResponseError, ResponseTooLarge, RestIngestError
+from ..common.json_values import encode
 from ..config.paginators import PageRequest, Paginator
 from ..http.client import Attempts
 from ..http.response import Response
@@ -21,6 +22,7 @@ _FORBIDDEN = 403
 # These may as well mean that the API has stopped answering us.
 _DOUBTFUL_STATUSES = (*_STATUSES_OF_A_CRASH, 401, _FORBIDDEN, None)
 _COMPARED_BYTES = 64 << 10
+_BYTES_OF_A_MESSAGE = 200
 _BYTES_OF_A_NUMBER = 32  # by so many, two notices may differ that name their page or the time
 
 
@@ -85,21 +87,24 @@ class RefusedPages:
             return True
         if further := self._paginator.guess(request, last[1]):
             second = self._try(further, retries_a_crash=False)
-            if not (isinstance(second, _Refusal) and _are_alike(refusal, second, last[1].response)):
+            if not (isinstance(second, _Refusal) and _are_alike(refusal, second, last[1])):
                 return False
         # An outage is raised here. But some APIs give each page only once.
         return not is_doubtful or self._probe(last[0]) is not None or refusal.status != _FORBIDDEN
 
 
-def _are_alike(one: _Refusal, other: _Refusal, with_rows: Response) -> bool:
+def _are_alike(one: _Refusal, other: _Refusal, with_rows: Page) -> bool:
     """Two successes that cannot be read are alike only if they look like one notice, and not like pages of rows."""
     if one.status != other.status:
         return False
     if not (one.reply and other.reply and one.reply.ok):
         return True
-    if one.reply.headers.get("content-type") != with_rows.headers.get("content-type"):
+    if one.reply.headers.get("content-type") != with_rows.response.headers.get("content-type"):
         return True
     first, second = one.reply.body, other.reply.body
     if first.read(_COMPARED_BYTES) == second.read(_COMPARED_BYTES):
         return True
-    return abs(first.size - second.size) <= _BYTES_OF_A_NUMBER and first.size < with_rows.body.size * 3 / 4
+    rows_size = sum(len(encode(row)) for row in with_rows.records())
+    added_to_envelope = first.size - (with_rows.response.body.size - rows_size)
+    lacks_rows = added_to_envelope < max(rows_size / 2, _BYTES_OF_A_MESSAGE)
+    return lacks_rows and abs(first.size - second.size) <= _BYTES_OF_A_NUMBER

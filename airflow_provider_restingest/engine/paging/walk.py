@@ -159,6 +159,7 @@ class Walk:
         if not self.page_count:
             # Without a key, an overlap would double the records of a second list.
             self._joins.begin(request, page, may_overlap=not isinstance(outer, MainRows) or outer.has_key)
+            self._behind_total.note_first_page(page)
         identities, is_new = checks.admit(request, page)
         self._rows.second_list.refuse_repeat(reply)
         following = self._following(request, page)

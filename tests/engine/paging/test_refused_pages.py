@@ -55,9 +55,14 @@ def test_page_that_a_rule_skips_is_counted_unless_it_is_the_end(serve, count, lo
     assert (summary.rows, summary.skipped) == (loaded, skipped)
 
 
-def test_notice_that_names_its_page(serve):
-    api = serve(reporting(records(0, 40), 40, quirk=lambda at: Reply({"note": f"None at {at}"}) if at >= 40 else None))
-    assert load(api, PAGE) == list(range(40))
+@pytest.mark.parametrize("count", [1, 40])
+@pytest.mark.parametrize("notice", [{}, {"data": [], "error": "There is no such page"}])
+def test_notice_that_names_its_page(serve, notice, count):
+    def respond(request):
+        envelope = {"total": count, "page": request.query["page"], "docs": "x" * 300}
+        return envelope | ({"data": records(0, count)} if request.query["page"] == "1" else notice)
+
+    assert load(serve(respond), PAGE) == list(range(count))
 
 
 @pytest.mark.parametrize(("status", "behind", "further"), [(500, 3 + 3, 4), (400, 4, 1)])

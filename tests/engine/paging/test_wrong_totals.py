@@ -321,3 +321,41 @@ def test_first_page_that_comes_again_with_an_edit(serve, name, changes):
 def test_lone_row_behind_the_total_that_is_unlike_the_others(serve, name, row, lone, settings):
     api = serve(reporting([*map(row, range(20)), lone], 20))
     assert len(api.rows(records="$.data", paginate=PAGINATORS[name], **settings)) == 21
+
+
+def signed(rows, request):
+    return [row | {"link": f"{row['n']}?{request.number}", "side": row["n"] % 2} for row in rows]
+
+
+@pytest.mark.parametrize("name", PAGINATORS)
+def test_rows_behind_the_total_that_look_like_a_first_page_with_live_values(serve, name):
+    api = serve(lambda r: reporting(signed(map(ROWS["text"], range(90)), r), 40)(r))
+    assert numbers(api, PAGINATORS[name], key="id") == list(range(90))
+
+
+@pytest.mark.parametrize("again", [0, 20], ids=["first", "last"])
+@pytest.mark.parametrize("name", ["page", "pages"])
+def test_page_of_a_sync_that_comes_again_with_live_values(serve, name, again):
+    def respond(request):
+        rows = signed(map(ROWS["text"], range(40)), request)
+        return reporting(rows, 40, quirk=lambda at: again if at >= 40 else None, token=lambda page: "t")(request)
+
+    assert numbers(serve(respond), PAGINATORS[name], **SYNC) == list(range(40))
+
+
+def test_placeholder_that_names_its_page(serve):
+    def notice(at):
+        return Reply({"data": [{"account": "A", "message": f"None at {at}"}]}) if at >= 40 else None
+
+    api = serve(reporting([{"account": "A", "n": n} for n in range(40)], 40, quirk=notice))
+    assert numbers(api, PAGINATORS["page"]) == list(range(40))
+
+
+@pytest.mark.parametrize("past", ["400", "placeholder", "last_page"])
+@pytest.mark.parametrize("paginate", [OFFSET, {"type": "next_url", "next": "$.on"}], ids=["offset", "link"])
+def test_whatever_lies_behind_a_true_total_at_max_pages(serve, paginate, past):
+    def quirk(at):
+        return PAST_THE_END[past](0) if at else None
+
+    api = serve(reporting(records(0, SIZE), SIZE, quirk=quirk, on=lambda page: f"?offset={SIZE}"))
+    assert load(api, paginate | TOTAL | {"max_pages": 1}) == list(range(SIZE))

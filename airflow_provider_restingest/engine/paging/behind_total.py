@@ -26,7 +26,7 @@ class BehindTotal:
         self._first_ids: set[bytes] = set()
 
     def note_first_page(self, page: Page) -> None:
-        if not self._may_probe:
+        if self._checks.counts.is_by_position and not self._may_probe:
             self._first_ids = set(self._checks.identities(page))
 
     def has_new_rows(self, last: Asked, request: PageRequest, page: Page) -> bool:

@@ -115,8 +115,8 @@ def _has_nothing_of_its_own(row: Any, other: Any) -> bool:
         return _is_empty(other)
     if not isinstance(other, dict):
         return True
-    filled = {field: value for field, value in other.items() if not _is_empty(value)}
-    return filled.keys().isdisjoint(row) or all(value == row.get(field) for field, value in filled.items())
+    filled = {field for field in other if not _is_empty(other[field])}
+    return filled.isdisjoint(row) or (filled.issubset(row) and _agrees_with(row, other))
 
 
 def _agrees_with(row: Any, other: Any) -> bool:

@@ -80,7 +80,7 @@ class RefusedPages:
         return _Refusal(reply.error, attempts.last, answer) if reply.reason == "skip" and not reply.is_gone else None
 
     def _is_the_end(self, last: Asked, request: PageRequest, refusal: _Refusal) -> bool:
-        """It is if the page after it is refused in the same way, while the last page still comes."""
+        """It is if the page after it is refused in the same way, while the API still answers us."""
         is_doubtful = refusal.status in _DOUBTFUL_STATUSES or (refusal.reply is not None and refusal.reply.ok)
         is_known = refusal.status == self._habits.status_behind_end and not is_doubtful
         if self._probe is None or is_known:
@@ -89,8 +89,11 @@ class RefusedPages:
             second = self._try(further, retries_a_crash=False)
             if not (isinstance(second, _Refusal) and _are_alike(refusal, second, last[1])):
                 return False
-        # An outage is raised here. But some APIs give each page only once.
-        return not is_doubtful or self._probe(last[0]) is not None or refusal.status != _FORBIDDEN
+        if not is_doubtful:
+            return True
+        last_page = self._probe(last[0])  # this raises in an outage
+        # Some APIs give each page only once, so only after a 403 does a refusal show that access has ended.
+        return last_page is not None or refusal.status != _FORBIDDEN
 
 
 def _are_alike(one: _Refusal, other: _Refusal, with_rows: Page) -> bool:
